@@ -1,0 +1,100 @@
+// Views of the tensors that kernels read, free of any framework.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#ifdef __CUDACC__
+#define OM_SHARED __host__ __device__ __forceinline__
+#else
+#define OM_SHARED inline __attribute__((always_inline))
+#endif
+
+namespace ortmetrics {
+
+// Class positions and counts within one row. Offsets into a tensor are always int64_t.
+using Class = uint32_t;
+inline constexpr int64_t kMaxClasses = 4'000'000'000;  // leaves room to step past the last class
+inline constexpr Class kNoClass = UINT32_MAX;
+
+enum class Type : uint8_t {
+  kFloat32,
+  kFloat16,
+  kBfloat16,
+  kFloat64,
+  kInt8,
+  kUint8,
+  kInt16,
+  kInt32,
+  kInt64,
+};
+
+OM_SHARED constexpr int size_of(Type type) {
+  if (type == Type::kInt8 || type == Type::kUint8) return 1;
+  if (type == Type::kFloat32 || type == Type::kInt32) return 4;
+  return type == Type::kFloat64 || type == Type::kInt64 ? 8 : 2;
+}
+
+struct Array {
+  const void* data;
+  Type type;
+
+  template <class T>
+  OM_SHARED const T* as() const {
+    return static_cast<const T*>(data);
+  }
+
+  OM_SHARED int64_t integer_at(int64_t i) const {
+    if (type == Type::kInt64) return as<int64_t>()[i];
+    if (type == Type::kInt32) return as<int32_t>()[i];
+    return type == Type::kInt16 ? as<int16_t>()[i] : int64_t{as<uint8_t>()[i]};
+  }
+};
+
+// Scores as [outer, classes, inner]. Row `outer_index * inner + inner_index` has stride `inner`.
+struct Layout {
+  int64_t outer;
+  Class classes;
+  int64_t inner;
+
+  OM_SHARED int64_t rows() const { return outer * inner; }
+  OM_SHARED int64_t row_start(int64_t row) const {
+    if (inner == 1) return row * classes;
+    const int64_t slab = row / inner;
+    return (slab * classes * inner) + (row - (slab * inner));
+  }
+};
+
+template <class Int>
+OM_SHARED constexpr Int ceil_div(Int a, Int b) {
+  return (a + b - 1) / b;
+}
+
+template <class Pointer>
+using Pointee = std::remove_const_t<std::remove_pointer_t<Pointer>>;
+
+// The visitors call `visit` with a typed pointer to the data. Each backend names its own 16-bit
+// floats.
+template <class Half, class Bfloat, class Visit>
+auto visit_floats(const Array& array, Visit visit) {
+  if (array.type == Type::kFloat16) return visit(array.as<Half>());
+  if (array.type == Type::kBfloat16) return visit(array.as<Bfloat>());
+  if (array.type == Type::kFloat64) return visit(array.as<double>());
+  return visit(array.as<float>());
+}
+
+template <class Half, class Bfloat, class Visit>
+auto visit_scores(const Array& scores, Visit visit) {
+  if (scores.type == Type::kInt8) return visit(scores.as<int8_t>());
+  if (scores.type == Type::kUint8) return visit(scores.as<uint8_t>());
+  return visit_floats<Half, Bfloat>(scores, visit);
+}
+
+template <class Half, class Bfloat, class Visit>
+auto visit_summands(const Array& values, Visit visit) {
+  if (values.type == Type::kInt32) return visit(values.as<int32_t>());
+  if (values.type == Type::kInt64) return visit(values.as<int64_t>());
+  return visit_floats<Half, Bfloat>(values, visit);
+}
+
+}  // namespace ortmetrics

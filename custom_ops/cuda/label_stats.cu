@@ -1,0 +1,69 @@
+// LabelStats: the rank, the argmax and an online log-sum-exp, from one read of each score.
+#include "cuda/scan.cuh"
+
+namespace ortmetrics::cuda {
+namespace {
+
+template <class T>
+struct StatsRule {
+  using R = Real<T>;
+  using Row = LabelledRow<T>;
+  using Ending = RowEnding<StatsRule>;
+  static constexpr bool kLabelled = true;
+  static constexpr bool kCanSettle = false;
+  static constexpr int kLaneLoads = 16;
+
+  struct State {
+    Standing standing;
+    Softmax<R> softmax;
+  };
+
+  StatsJob job;
+  int* fault_flag;
+  bool needs_peak;
+  bool needs_sum;
+
+  __host__ __device__ Array labels() const { return job.labels.array; }
+
+  template <class Offset>
+  __device__ Row open(int64_t label, Source<T> scores, Offset stride) const {
+    return Row::open(job, label, scores, stride);
+  }
+
+  template <int N>
+  __device__ void add(State& state, const Row& row, const Pack<T, N>& pack, Span span) const {
+    state.standing.unusable |= pack.unusable(false);
+    row.count(state.standing, pack, span);
+    if (!needs_peak) return;
+    Softmax<R>& softmax = state.softmax;
+    const R peak = pack.peak();
+    if (softmax.loses_to(peak, span.first)) softmax.rebase(peak, pack.index_of(peak, span));
+    if (!needs_sum) return;
+    float sum = weight_of(log_weight(pack[0], softmax.peak));
+#pragma unroll
+    for (int i = 1; i < N; ++i) sum += weight_of(log_weight(pack[i], softmax.peak));
+    softmax.sum += sum;
+  }
+
+  __device__ void merge(State& state, const State& other) const {
+    state.standing.merge(other.standing);
+    if (needs_peak) state.softmax.merge(other.softmax);
+  }
+
+  __device__ void write(int64_t index, const Row& row, const State& state) const {
+    if (row.kind == LabelKind::kBad && fault_flag) *fault_flag = 1;
+    job.write(index, row.kind, static_cast<R>(row.target), state.standing, state.softmax);
+  }
+};
+
+}  // namespace
+
+void enqueue(const StatsJob& job, Launch& launch) {
+  visit_scores<Half, Bfloat>(job.scores, [&](const auto* scores) {
+    using T = Pointee<decltype(scores)>;
+    enqueue_scan(StatsRule<T>{job, launch.fault_flag(), job.needs_peak(), job.needs_sum()},
+                 Source<T>{scores}, launch);
+  });
+}
+
+}  // namespace ortmetrics::cuda

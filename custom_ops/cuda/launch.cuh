@@ -1,0 +1,98 @@
+// One Compute call's stream, memory and label check.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "cuda/backend.h"
+
+namespace ortmetrics::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr unsigned kAllLanes = 0xFFFFFFFFU;
+inline constexpr int kThreads = 256;
+inline constexpr int kMaxSplitGroups = 4096;
+inline constexpr int kMaxSums = 4 + (2 * kMaxTopKs);
+
+void check(cudaError_t error);
+inline int knob(const char* name, int value) {  // TUNING ONLY
+  const char* text = getenv((std::string("OMK_") + name).c_str());
+  return text ? atoi(text) : value;
+}
+
+// Zero when a kernel starts. The kernel leaves it zero, which saves the next call a memset.
+struct Counters {
+  unsigned long long sums[kMaxSums];
+  unsigned finished_blocks;
+  unsigned finished_splits[kMaxSplitGroups];
+};
+
+struct Lease;
+
+class Launch {
+ public:
+  Launch(int device, cudaStream_t stream, Scratch& scratch);
+  Launch(const Launch&) = delete;
+  Launch& operator=(const Launch&) = delete;
+  ~Launch();
+
+  cudaStream_t stream() const { return stream_; }
+  bool capturing() const { return capturing_; }
+  int multiprocessors() const { return multiprocessors_; }
+  int64_t resident_threads() const { return int64_t{multiprocessors_} * threads_per_multiprocessor_; }
+
+  // A word for kernels to set on a bad label or index. Null under capture, where nothing can read it.
+  int* fault_flag();
+  // Call it after fault_flag(), if at all: a call that waits anyway gets cheaper counters.
+  Counters* counters();
+  // Waits for the stream, but only if a kernel was given the flag.
+  bool faulted();
+
+  template <class T>
+  T* allocate(int64_t count) {
+    return static_cast<T*>(scratch_.allocate(std::max<size_t>(count, 1) * sizeof(T)));
+  }
+
+  template <class T>
+  T* zeroed(T* data, int64_t count) const {
+    if (count > 0) check(cudaMemsetAsync(data, 0, count * sizeof(T), stream_));
+    return data;
+  }
+
+  // Blocks for a grid-stride loop over `items`.
+  unsigned blocks_for(int64_t items, int waves = 4) const {
+    return static_cast<unsigned>(std::clamp<int64_t>(ceil_div<int64_t>(items, kThreads), 1,
+                                                     resident_threads() / kThreads * waves));
+  }
+
+  template <class... Parameters, class... Arguments>
+  void operator()(void (*kernel)(Parameters...), dim3 blocks, int threads, size_t shared_bytes,
+                  const Arguments&... arguments) const {
+    kernel<<<blocks, threads, shared_bytes, stream_>>>(arguments...);
+    check(cudaGetLastError());
+  }
+
+ private:
+  int device_;
+  cudaStream_t stream_;
+  Scratch& scratch_;
+  int multiprocessors_ = 0;
+  int threads_per_multiprocessor_ = 0;
+  bool capturing_ = false;
+  Counters* counters_ = nullptr;
+  std::unique_ptr<Lease> lease_;
+};
+
+__device__ inline int64_t grid_thread() { return (int64_t{blockIdx.x} * blockDim.x) + threadIdx.x; }
+__device__ inline int64_t grid_threads() { return int64_t{gridDim.x} * blockDim.x; }
+
+void enqueue(const RankJob& job, Launch& launch);
+void enqueue(const StatsJob& job, Launch& launch);
+void enqueue(const DivergenceJob& job, Launch& launch);
+void enqueue(const MatchJob& job, Launch& launch);
+void enqueue(const ScatterJob& job, Launch& launch);
+const int64_t* enqueue_largest_index(const Array& indices, int64_t count, Launch& launch);
+
+}  // namespace ortmetrics::cuda

@@ -1,0 +1,81 @@
+// Accuracy, ClassificationError and InTopK: the label check, the ranks and the counts for every k
+// in one launch.
+#include "cuda/scan.cuh"
+
+namespace ortmetrics::cuda {
+namespace {
+
+template <class T>
+struct RankRule {
+  using State = Standing;
+  using Row = LabelledRow<T>;
+  static constexpr bool kLabelled = true;
+  static constexpr bool kCanSettle = true;
+  static constexpr int kLaneLoads = 8;
+
+  RankJob job;
+  int* fault_flag;
+  Counters* counters;
+
+  __host__ __device__ Array labels() const { return job.labels.array; }
+
+  template <class Offset>
+  __device__ Row open(int64_t label, Source<T> scores, Offset stride) const {
+    return Row::open(job, label, scores, stride);
+  }
+
+  template <int N>
+  __device__ void add(State& state, const Row& row, const Pack<T, N>& pack, Span span) const {
+    state.unusable |= pack.unusable(job.finite_only());
+    row.count(state, pack, span);
+  }
+
+  __device__ bool settled(const State& state) const { return state.above >= job.settled_at(); }
+  __device__ void merge(State& state, const State& other) const { state.merge(other); }
+
+  class Ending {
+   public:
+    __device__ explicit Ending(const RankRule& rule) : rule_(rule), tally_(rule.job.k_count) {}
+
+    __device__ void row(int64_t index, const Row& row, const State& state) {
+      const RankJob& job = rule_.job;
+      if (row.kind == LabelKind::kBad && rule_.fault_flag) *rule_.fault_flag = 1;
+      if (job.per_row()) {
+        if (job.errors) job.errors[index] = job.error_of(row.kind, state, job.largest_k);
+        if (job.in_top_k) job.in_top_k[index] = job.in_top_k_of(row.kind, state, job.largest_k);
+        return;
+      }
+      const bool hits_every_k = state.hit(job.smallest_k);
+      tally_.add_row(row.kind, hits_every_k, state.unusable != 0);
+      const bool ks_differ = !hits_every_k && state.hit(job.largest_k);
+      const bool tied = state.equal > 1 && job.counts.tied;
+      if (!row.scored() || !(ks_differ || tied)) return;
+#pragma unroll 1
+      for (int i = 0; i < job.k_count; ++i) {
+        if (ks_differ && state.hit(job.ks[i])) tally_.add_hit(i);
+        if (tied && state.tie_decides(job.ks[i])) tally_.add_tie(i);
+      }
+    }
+
+    __device__ void close() {
+      if (!rule_.job.per_row()) tally_.close(rule_.counters, rule_.job.counts);
+    }
+
+   private:
+    const RankRule& rule_;
+    Tally tally_;
+  };
+};
+
+}  // namespace
+
+void enqueue(const RankJob& job, Launch& launch) {
+  int* const fault_flag = job.in_top_k ? nullptr : launch.fault_flag();
+  Counters* const counters = job.per_row() ? nullptr : launch.counters();
+  visit_scores<Half, Bfloat>(job.scores, [&](const auto* scores) {
+    using T = Pointee<decltype(scores)>;
+    enqueue_scan(RankRule<T>{job, fault_flag, counters}, Source<T>{scores}, launch);
+  });
+}
+
+}  // namespace ortmetrics::cuda

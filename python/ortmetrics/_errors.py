@@ -1,0 +1,43 @@
+"""The exceptions that a user's mistake raises."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from itertools import islice
+from typing import Any
+
+
+class Error(Exception):
+    """The base of every error that ortmetrics raises on purpose."""
+
+
+class OptionError(Error, ValueError):
+    """An argument is invalid, or is needed because the graph does not settle it."""
+
+
+class ModelError(Error):
+    """The model cannot be read, grafted or run."""
+
+
+class DataError(Error, ValueError):
+    """The data cannot be read, or does not fit the model."""
+
+
+class DeviceError(Error):
+    """The requested device cannot be had."""
+
+
+class Mismatch(Error):
+    """`validate` found that the graph and NumPy disagree."""
+
+
+def listing(items: Iterable[object], limit: int = 12) -> str:
+    """Items for a message, quoted so that control characters stay visible."""
+    shown = [repr(item) for item in islice(items, limit + 1)]
+    return ", ".join([*shown[:limit], "..."] if len(shown) > limit else shown) or "none"
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise Error(f"this needs {module}: install ortmetrics with the [{extra}] extra") from error

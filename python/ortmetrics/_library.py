@@ -1,0 +1,51 @@
+"""Finds the custom-op library, registers it, and asks it how it was built."""
+
+from pathlib import Path
+
+import onnxruntime as ort
+from onnx import TensorProto, helper
+
+import ortmetrics
+from ortmetrics._errors import Error
+from ortmetrics.ops import DOMAIN, OPSET
+
+FATAL_ONLY = 4  # ONNX Runtime logs what it also raises
+
+
+def library_path() -> str:
+    """The shared library, for `register_custom_ops_library` in any language."""
+    for folder in ortmetrics.__path__:  # an editable install has two
+        if (library := Path(folder) / "libortmetrics.so").exists():
+            return str(library)
+    raise Error("libortmetrics.so is missing: install the package, which builds it")
+
+
+def session_options(options: ort.SessionOptions | None = None) -> ort.SessionOptions:
+    """Registers the library on `options`, or on new options. Doing so twice is harmless."""
+    options = ort.SessionOptions() if options is None else options
+    path = library_path()
+    try:
+        options.register_custom_ops_library(path)
+    except Exception as error:  # ONNX Runtime's exceptions share no base
+        raise Error(f"cannot load {path}: {error}") from None
+    return options
+
+
+def build_info() -> dict[str, str]:
+    """`simd` and `simd_supported`; in a CUDA build, `cuda_architectures` and `cuda_problem`."""
+    node = helper.make_node("BuildInfo", [], ["info"], domain=DOMAIN)
+    info = helper.make_tensor_value_info("info", TensorProto.STRING, [])
+    model = helper.make_model(
+        helper.make_graph([node], "build_info", [], [info]),
+        opset_imports=[helper.make_opsetid("", 13), OPSET],
+        ir_version=8,
+    )
+    options = session_options()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = FATAL_ONLY
+    try:
+        session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    except Exception as error:
+        raise Error(str(error)) from None
+    lines = session.run(None, {})[0].item().splitlines()
+    return {key: value.strip() for key, _, value in (line.partition("=") for line in lines)}

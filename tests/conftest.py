@@ -1,0 +1,69 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from ortmetrics._library import build_info
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("ORTMETRICS_EXAMPLES", 60)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail, not skip, without a GPU")
+    parser.addoption("--slow", action="store_true", help="run the tests marked slow")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: needs minutes, gigabytes or a model download")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("needs --slow")
+
+
+@pytest.fixture(scope="session")
+def cuda(request):
+    problem = build_info().get("cuda_problem", "the library was built without CUDA")
+    if problem:
+        (pytest.fail if request.config.getoption("--require-gpu") else pytest.skip)(problem)
+    return "cuda"
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def device(request):
+    return request.getfixturevalue("cuda") if request.param == "cuda" else "cpu"
+
+
+KERNELS = ["baseline", "avx2", "avx512", "cuda"]
+
+
+def choose(request, monkeypatch):
+    if request.param == "cuda":
+        return request.getfixturevalue("cuda")
+    if request.param not in KERNELS:
+        return request.param
+    if request.param not in build_info()["simd_supported"].split():
+        pytest.skip(f"this processor has no {request.param}")
+    monkeypatch.setenv("ORTMETRICS_SIMD", request.param)
+    return "cpu"
+
+
+@pytest.fixture(params=KERNELS)
+def kernels(request, monkeypatch):
+    """The device, once for each SIMD target and once for CUDA."""
+    return choose(request, monkeypatch)
+
+
+@pytest.fixture(params=[*KERNELS, "portable", "onnx.reference"])
+def runtime(request, monkeypatch):
+    """As `kernels`, and the two ways to run the portable functions."""
+    return choose(request, monkeypatch)
