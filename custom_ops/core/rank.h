@@ -5,7 +5,7 @@
 
 namespace ortmetrics {
 
-enum class LabelKind : uint8_t { kScored, kIgnored, kBad };
+enum class LabelKind : uint32_t { kScored, kIgnored, kBad };
 
 struct Labels {
   Array array;  // int32 or int64

@@ -20,7 +20,12 @@ using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
 template <class R>
 OM_SHARED float log_weight(R score, R peak, bool probabilities = false) {
   if (probabilities) return score == peak ? 0 : static_cast<float>(std::log(score / peak));
-  return std::fmin(static_cast<float>(score - peak), 0.0F);  // fmin turns inf - inf into 0
+  const auto difference = static_cast<float>(score - peak);
+#ifdef __CUDA_ARCH__
+  return fminf(difference, 0);  // turns inf - inf into 0
+#else
+  return difference < 0 ? difference : 0;  // as fminf does, which is a call here
+#endif
 }
 
 OM_SHARED float weight_of(float log_weight) {

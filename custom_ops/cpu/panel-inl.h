@@ -12,6 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace ortmetrics::cpu::HWY_NAMESPACE {
 
 inline constexpr int kLineBytes = 64;
+inline constexpr int kLinesAhead = 4;  // classes of a strided piece to prefetch
 
 // Along: row i is contiguous at line(i). Across: class c of every row is contiguous at line(c), and
 // may be read in whole vectors.
@@ -117,7 +118,12 @@ Panel<T> pack_bits(const T* scores, const Plan& plan, const Piece& piece, Buffer
           std::copy_n(line, run, out);
           continue;
         }
-        for (int j = 0; j < run; j += lanes) hn::StoreU(hn::LoadU(d, line + j), d, out + j);
+        const T* ahead = line + (kLinesAhead * inner);
+        if (c + kLinesAhead >= piece.classes) ahead += run - (piece.classes * inner);
+        for (int j = 0; j < run; j += lanes) {
+          hwy::Prefetch(ahead + j);
+          hn::StoreU(hn::LoadU(d, line + j), d, out + j);
+        }
       }
       i += run;
       from += (layout.classes * inner) - column;
@@ -132,6 +138,18 @@ Panel<T> pack(const T* scores, const Plan& plan, const Piece& piece, Buffer& buf
   const auto bits =
       pack_bits(reinterpret_cast<const hwy::MakeUnsigned<T>*>(scores), plan, piece, buffer);
   return {reinterpret_cast<const T*>(bits.data), bits.stride, reinterpret_cast<const T*>(bits.end)};
+}
+
+// For a kernel that reads a line at a time, a piece of one slab can stay where it is.
+template <class T>
+Panel<T> pack_if_scattered(const T* scores, const Plan& plan, const Piece& piece, Buffer& buffer) {
+  const Layout& layout = plan.layout;
+  if (plan.across && layout.inner > 1 && (piece.first_row % layout.inner) + piece.rows <= layout.inner) {
+    const Panel<T> panel{scores + layout.row_start(piece.first_row) + (piece.first_class * layout.inner),
+                         layout.inner, scores + (layout.rows() * layout.classes)};
+    if (panel.end - panel.line(piece.classes - 1) >= piece.rows + kLineBytes) return panel;
+  }
+  return pack(scores, plan, piece, buffer);
 }
 
 template <class R, class T>
@@ -151,49 +169,26 @@ Panel<R> widen(const Panel<T>& panel, const Plan& plan, const Piece& piece, Buff
 }
 
 // Prefetches the next piece a little at a time, so that memory stays busy during arithmetic.
+// Only contiguous pieces: the lines of a strided one tend to share cache sets, and evict each other.
 class Lookahead {
  public:
-  Lookahead(const Array& scores, const Layout& layout, const Piece& piece) {
-    if (piece.rows == 0) return;
-    const int64_t size = size_of(scores.type);
+  Lookahead(const Array& scores, const Layout& layout, const Piece& piece)
+      : element_bytes_(size_of(scores.type)) {
+    if (piece.rows < layout.inner) return;
     const int64_t start = layout.row_start(piece.first_row) + (piece.first_class * layout.inner);
-    run_ = scores.as<char>() + (start * size);
-    const bool whole_slabs = piece.rows >= layout.inner;
-    if (!whole_slabs) {
-      runs_ = piece.classes;
-      run_bytes_ = piece.rows * size;
-      stride_ = layout.inner * size;
-    } else {
-      runs_ = ceil_div<int64_t>(piece.rows, layout.inner);
-      run_bytes_ = piece.classes * layout.inner * size;
-      stride_ = layout.classes * layout.inner * size;
-    }
-    if (run_bytes_ == stride_) {
-      run_bytes_ *= runs_;
-      runs_ = 1;
-    }
-    element_bytes_ = size;
+    next_ = scores.as<char>() + (start * element_bytes_);
   }
 
   HWY_INLINE void advance(int64_t elements) {
-    for (credit_ += elements * element_bytes_; credit_ > 0 && runs_ > 0; credit_ -= kLineBytes) {
-      __builtin_prefetch(run_ + offset_, 0, 2);
-      offset_ += kLineBytes;
-      if (offset_ < run_bytes_) continue;
-      run_ += stride_;
-      offset_ = 0;
-      --runs_;
-    }
+    if (!next_) return;
+    const char* const end = next_ + (elements * element_bytes_);
+    for (const char* line = next_; line < end; line += kLineBytes) __builtin_prefetch(line, 0, 2);
+    next_ = end;
   }
 
  private:
-  const char* run_ = nullptr;
-  int64_t runs_ = 0;
-  int64_t run_bytes_ = 0;
-  int64_t stride_ = 0;
-  int64_t offset_ = 0;
-  int64_t element_bytes_ = 0;
-  int64_t credit_ = 0;
+  const char* next_ = nullptr;
+  int64_t element_bytes_;
 };
 
 }  // namespace ortmetrics::cpu::HWY_NAMESPACE

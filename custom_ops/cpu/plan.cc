@@ -6,7 +6,6 @@ namespace ortmetrics::cpu {
 namespace {
 
 // Chosen with scripts/benchmark on AMD Zen 3 and Intel Sapphire Rapids.
-constexpr int kShortRowClasses = 4;  // up to here, transposing beats a masked vector for each row
 constexpr int kNarrowInner = 16;     // below this, a slab's rows leave most lanes empty
 constexpr int kAcrossClasses = 64;   // fits the 8-bit counters of int8 lanes
 constexpr int kAlongClasses = 4096;  // stays in L1 between the passes of a softmax
@@ -15,9 +14,9 @@ constexpr int64_t kMostTasks = 256;
 
 }  // namespace
 
-Plan::Plan(const Layout& layout, int element_bytes) : layout(layout) {
+Plan::Plan(const Layout& layout, int element_bytes, int short_row_classes) : layout(layout) {
   const int64_t classes = std::max<int64_t>(layout.classes, 1);
-  across = layout.inner == 1 ? classes <= kShortRowClasses
+  across = layout.inner == 1 ? classes <= short_row_classes
                              : layout.inner >= kNarrowInner || classes <= kAcrossClasses;
   if (across) {
     piece_classes = static_cast<int>(std::min<int64_t>(classes, kAcrossClasses));

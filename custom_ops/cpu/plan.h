@@ -17,7 +17,8 @@ struct Piece {
 };
 
 struct Plan {
-  Plan(const Layout& layout, int element_bytes);
+  // Contiguous rows of up to `short_row_classes` are transposed, and scanned across.
+  Plan(const Layout& layout, int element_bytes, int short_row_classes);
 
   Piece first_piece(int64_t block, int64_t split) const;
   // The next piece of the same block and split; it has no classes when there is none.

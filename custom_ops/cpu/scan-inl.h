@@ -14,10 +14,13 @@ HWY_BEFORE_NAMESPACE();
 namespace ortmetrics::cpu::HWY_NAMESPACE {
 
 // A block type has open(piece), add(plan, piece, next piece), merge(other) and finish(tally).
+// kShortRowClasses is the longest row for which transposing beats a reduction across lanes.
 
 template <class T>
 class RankBlock {
  public:
+  static constexpr int kShortRowClasses = 4;
+
   explicit RankBlock(const RankJob& job) : job_(job) {}
 
   void open(const Piece& piece) {
@@ -29,8 +32,8 @@ class RankBlock {
   void add(const Plan& plan, const Piece& piece, const Piece& next) {
     const T* scores = job_.scores.as<T>();
     Lookahead lookahead(job_.scores, job_.layout, next);
-    standings_.add(scores, plan, piece,
-                   pack(scores, plan, piece, Workspace::of_this_thread().packed),
+    Buffer& buffer = Workspace::of_this_thread().packed;
+    standings_.add(scores, plan, piece, pack_if_scattered(scores, plan, piece, buffer),
                    job_.finite_only(), job_.settled_at(), lookahead);
   }
 
@@ -88,6 +91,8 @@ class StatsBlock {
   using R = Real<T>;
 
  public:
+  static constexpr int kShortRowClasses = 40;
+
   explicit StatsBlock(const StatsJob& job) : job_(job) {}
 
   void open(const Piece& piece) {
@@ -141,6 +146,8 @@ class StatsBlock {
 template <class R>
 class DivergenceBlock {
  public:
+  static constexpr int kShortRowClasses = 40;
+
   explicit DivergenceBlock(const DivergenceJob& job) : job_(job) {}
 
   void open(const Piece& piece) {
@@ -200,7 +207,7 @@ void scan_block(Block& block, const Plan& plan, int64_t index, int64_t split) {
 template <class Block, class Job>
 void scan_blocks(const Job& job, int element_bytes, const Pool& pool, Tally& total) {
   if (job.layout.rows() == 0) return;
-  const Plan plan(job.layout, element_bytes);
+  const Plan plan(job.layout, element_bytes, Block::kShortRowClasses);
   if (plan.splits == 1) {
     tally_tasks(pool, ceil_div(plan.blocks, plan.blocks_per_task), total,
                 [&](int64_t task, Tally& tally) HWY_ATTR {

@@ -1,7 +1,7 @@
 // Scatter-add with no atomics, and with sums whose order the thread count cannot change.
 //
 // A small output is summed privately for each slice of the input, and the slices are added in
-// order. A large one is dealt out to owners, each of which adds its rows in input order.
+// order. In a large one, each row belongs to one task, which adds to it in input order.
 #if defined(OM_CPU_SCATTER_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef OM_CPU_SCATTER_INL_H
 #undef OM_CPU_SCATTER_INL_H
@@ -30,8 +30,18 @@ class Scatter {
         {elements / kSliceElements, elements / (kElementsPerCell * (cells + 1)), kMostSlices});
     if (slices > 1 && cells * sizeof(S) <= kPrivateTableBytes) {
       sum_by_slices(table, cells, slices);
+      return in_range_;
+    }
+    pool_.for_each(ceil_div(cells, kSliceElements), [&](int64_t task) HWY_ATTR {
+      const int64_t first = task * kSliceElements;
+      std::fill_n(table + first, std::min(kSliceElements, cells - first), S{});
+    });
+    if (elements < 2 * kSliceElements) {
+      add_slice(table, 0, job_.count);
+    } else if (job_.width * sizeof(S) >= kWideRowBytes && std::max(job_.count, job_.rows) <= UINT32_MAX) {
+      sum_by_buckets(table, cells);
     } else {
-      sum_by_owners(table, cells, elements);
+      sum_by_owners(table);
     }
     return in_range_;
   }
@@ -41,8 +51,19 @@ class Scatter {
   static constexpr int64_t kElementsPerCell = 16;  // keeps merging slices a small part of the work
   static constexpr int64_t kMostSlices = 32;
   static constexpr size_t kPrivateTableBytes = size_t{1} << 20U;
+  static constexpr size_t kWideRowBytes = 64;
+  static constexpr size_t kBucketBytes = size_t{128} << 10U;
+  static constexpr uint64_t kBucketRun = 16;  // rows, so that a bucket touches fewer pages
+  static constexpr int64_t kFewestBuckets = 64;
+  static constexpr int64_t kMostBuckets = 1024;
+  static constexpr int64_t kOwnedRun = 64;  // rows, so that owners share few cache lines
   static constexpr int kBatch = 1024;
   static constexpr int kPrefetchRows = 16;
+
+  struct Entry {
+    uint32_t row;
+    uint32_t position;
+  };
 
   HWY_INLINE void add_row(S* HWY_RESTRICT sums, const T* HWY_RESTRICT row, int64_t width) const {
     int64_t j = 0;
@@ -90,65 +111,95 @@ class Scatter {
     }
   }
 
-  void sum_by_owners(S* table, int64_t cells, int64_t elements) {
-    pool_.for_each(ceil_div(cells, kSliceElements), [&](int64_t task) HWY_ATTR {
-      const int64_t first = task * kSliceElements;
-      std::fill_n(table + first, std::min(kSliceElements, cells - first), S{});
-    });
-    // Every owner reads every index, so narrow rows repay only a few owners.
-    static const int64_t cores = std::thread::hardware_concurrency();
-    const int64_t row_bytes = job_.width * int64_t{sizeof(S)};
-    const int64_t useful =
-        std::min({cores, elements / kSliceElements, std::max<int64_t>(4, row_bytes / 16)});
-    if (useful <= 1) return add_slice(table, 0, job_.count);
-    const int64_t owners = int64_t{1} << hwy::FloorLog2(useful);
-    // Rows are dealt in runs of a cache line or more, which no two owners then share.
-    const auto run_shift = static_cast<int>(hwy::CeilLog2(ceil_div<int64_t>(256, row_bytes)));
+  // Every owner reads every index, so only a few owners pay.
+  void sum_by_owners(S* table) {
+    static const int64_t owners = std::thread::hardware_concurrency() >= 4 ? 4 : 2;
     pool_.for_each(owners, [&](int64_t owner) HWY_ATTR {
-      add_owned(table, owner << run_shift, (owners - 1) << run_shift);
+      add_owned(table, owner * kOwnedRun, (owners - 1) * kOwnedRun);
     });
   }
 
   void add_owned(S* HWY_RESTRICT table, int64_t owner_bits, int64_t owner_mask) {
     const ScatterJob job = job_;
-    std::array<int, kBatch + kPrefetchRows> owned{};
+    std::array<int, kBatch> owned{};
     for (int64_t first = 0; first < job.count; first += kBatch) {
       const Index* indices = indices_ + first;
       const T* values = values_ + (first * job.width);
       const auto batch = static_cast<int>(std::min<int64_t>(kBatch, job.count - first));
-      int bad = 0;
-      for (int i = 0; i < batch; ++i) bad |= !job.in_range(indices[i]);
-      if (bad) {
-        in_range_ = false;
-        return;
-      }
+      if (!check_range(indices, batch)) return;
       int count = 0;
       for (int i = 0; i < batch; ++i) {
         owned[count] = i;
         count += (indices[i] & owner_mask) == owner_bits;
       }
-      if (job.width == 1) {
-        for (int j = 0; j < count; ++j) table[indices[owned[j]]] += summand(values[owned[j]]);
-        continue;
-      }
-      for (int j = -kPrefetchRows; j < count; ++j) {
-        if (j + kPrefetchRows < count) {
-          const int ahead = owned[j + kPrefetchRows];
-          prefetch_row(table + (indices[ahead] * job.width), job.width);
-          prefetch_row(values + (ahead * job.width), job.width);
-        }
-        if (j < 0) continue;
+      for (int j = 0; j < count; ++j) {
+        if (j + kPrefetchRows < count) hwy::Prefetch(table + (indices[owned[j + kPrefetchRows]] * job.width));
         add_row(table + (indices[owned[j]] * job.width), values + (owned[j] * job.width), job.width);
       }
     }
   }
 
-  // The start of a row; the hardware picks up the rest of a long one.
-  template <class Element>
+  bool check_range(const Index* indices, int64_t count) {
+    int bad = 0;
+    for (int64_t i = 0; i < count; ++i) bad |= !job_.in_range(indices[i]);
+    if (bad) in_range_ = false;
+    return !bad;
+  }
+
+  // A stable counting sort into buckets whose output rows fit in cache. The buckets are hashed, so
+  // that popular rows, which tend to be neighbours, spread over the threads.
+  void sum_by_buckets(S* table, int64_t cells) {
+    if (!check_range(indices_, job_.count)) return;
+    const int64_t buckets = std::clamp<int64_t>(cells * sizeof(S) / kBucketBytes, kFewestBuckets, kMostBuckets);
+    const auto bucket_of = [&](int64_t i) HWY_ATTR {
+      const uint32_t hash = static_cast<uint32_t>(indices_[i] / kBucketRun) * 0x9E3779B9U;
+      return (hash * buckets) >> 32U;
+    };
+    const int64_t slices = std::clamp<int64_t>(job_.count / kSliceElements, 1, kMostSlices);
+    const int64_t length = ceil_div(job_.count, slices);
+    std::vector<uint32_t> cursors(slices * buckets);
+    const auto for_each_index = [&](auto visit) HWY_ATTR {
+      pool_.for_each(slices, [&](int64_t slice) HWY_ATTR {
+        uint32_t* own = cursors.data() + (slice * buckets);
+        const int64_t end = std::min(job_.count, (slice + 1) * length);
+        for (int64_t i = slice * length; i < end; ++i) visit(i, own[bucket_of(i)]);
+      });
+    };
+    for_each_index([](int64_t, uint32_t& count) HWY_ATTR { ++count; });
+    std::vector<uint32_t> starts(buckets + 1);
+    for (int64_t bucket = 0; bucket < buckets; ++bucket) {
+      uint32_t next = starts[bucket];
+      for (int64_t slice = 0; slice < slices; ++slice) {
+        next += std::exchange(cursors[(slice * buckets) + bucket], next);
+      }
+      starts[bucket + 1] = next;
+    }
+    const std::unique_ptr<Entry[]> entries(new Entry[job_.count]);
+    for_each_index([&](int64_t i, uint32_t& cursor) HWY_ATTR {
+      entries[cursor++] = {static_cast<uint32_t>(indices_[i]), static_cast<uint32_t>(i)};
+    });
+    pool_.for_each(buckets, [&](int64_t bucket) HWY_ATTR {
+      add_entries(table, &entries[0] + starts[bucket], starts[bucket + 1] - starts[bucket]);
+    });
+  }
+
+  void add_entries(S* HWY_RESTRICT table, const Entry* entries, int64_t count) const {
+    const int64_t width = job_.width;
+    for (int64_t j = 0; j < count; ++j) {
+      if (j + kPrefetchRows < count) {
+        prefetch_row(table + (entries[j + kPrefetchRows].row * width), width);
+        prefetch_row<0>(values_ + (entries[j + kPrefetchRows].position * width), width);
+      }
+      add_row(table + (entries[j].row * width), values_ + (entries[j].position * width), width);
+    }
+  }
+
+  // The start of a row; the hardware picks up the rest of a long one. Locality 0 is read once.
+  template <int kLocality = 3, class Element>
   static HWY_INLINE void prefetch_row(const Element* row, int64_t width) {
     const int64_t bytes = std::min<int64_t>(width * sizeof(Element), 512);
-    for (int64_t byte = 0; byte < bytes; byte += 64) {
-      hwy::Prefetch(reinterpret_cast<const char*>(row) + byte);
+    for (int64_t byte = 0; byte < bytes + 63; byte += 64) {
+      __builtin_prefetch(reinterpret_cast<const char*>(row) + byte, 0, kLocality);
     }
   }
 

@@ -20,6 +20,25 @@ struct SoftmaxLanes {
 
   static HWY_INLINE V minus_infinity() { return hn::Neg(hn::Inf(D())); }
 
+  // exp(x) for x <= 0, within 2e-7 and in half the instructions of Highway's general one.
+  static HWY_INLINE V weights(V x) {
+    const D d;
+    if constexpr (std::is_same_v<R, double>) {
+      return hn::Exp(d, x);
+    } else {
+      const V shifter = hn::Set(d, 0x1.8p23F + 127);  // leaves a biased exponent in the low bits
+      x = hn::Max(x, hn::Set(d, -88));                // where that exponent is 0, and so the result
+      const V shifted = hn::MulAdd(x, hn::Set(d, 1.44269504F), shifter);
+      const V r = hn::NegMulAdd(hn::Sub(shifted, shifter), hn::Set(d, 0.693147181F), x);
+      V series = hn::Set(d, 0.00829031464F);
+      for (const float term : {0.0418979303F, 0.166676362F, 0.499991495F, 0.999999707F, 1.0F}) {
+        series = hn::MulAdd(series, r, hn::Set(d, term));
+      }
+      const hn::RebindToUnsigned<D> bits;
+      return hn::Mul(series, hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(bits, shifted))));
+    }
+  }
+
   static HWY_INLINE V log_weights(V scores, V peak, bool probabilities) {
     const D d;
     V logs = hn::Sub(scores, peak);
@@ -30,6 +49,20 @@ struct SoftmaxLanes {
     }
     return hn::IfThenZeroElse(hn::Eq(scores, peak), logs);
   }
+
+  struct AllLanes {
+    static HWY_INLINE V load(const Panel<R>& /*panel*/, const R* from) { return hn::LoadU(D(), from); }
+    static HWY_INLINE V keep(V values) { return values; }
+  };
+
+  struct FirstLanes {
+    static HWY_INLINE V load(const Panel<R>& panel, const R* from) {
+      return load_widened(D(), from, panel.end - from);
+    }
+    HWY_INLINE V keep(V values) const { return hn::IfThenElseZero(hn::FirstN(D(), count), values); }
+
+    int count;
+  };
 
   // Lane sums of a Divergence.
   struct Cross {
@@ -42,33 +75,31 @@ struct SoftmaxLanes {
     V cross;
     V nans;
 
-    HWY_INLINE void add(V a, V a_peak, V b, V b_peak, bool probabilities, hn::Mask<D> valid) {
+    template <class Lanes>
+    HWY_INLINE void add(V a, V a_peak, V b, V b_peak, bool probabilities, Lanes lanes) {
       const V a_log = log_weights(a, a_peak, probabilities);
       const V b_log = log_weights(b, b_peak, probabilities);
-      const V weight = hn::IfThenElseZero(valid, hn::Exp(D(), a_log));
-      const auto allowed = hn::And(valid, hn::Ne(a_log, minus_infinity()));
-      reference = hn::Add(reference, weight);
-      candidate = hn::Add(candidate, hn::IfThenElseZero(valid, hn::Exp(D(), b_log)));
-      cross = hn::Add(cross, hn::IfThenElseZero(allowed, hn::Mul(weight, hn::Sub(a_log, b_log))));
-      nans = hn::IfThenElse(hn::And(valid, hn::IsEitherNaN(a_log, b_log)), hn::Set(D(), 1), nans);
+      const V weight = weights(a_log);
+      const V term = hn::Mul(weight, hn::Sub(a_log, b_log));
+      reference = hn::Add(reference, lanes.keep(weight));
+      candidate = hn::Add(candidate, lanes.keep(weights(b_log)));
+      cross = hn::Add(cross, lanes.keep(hn::IfThenZeroElse(hn::Eq(a_log, minus_infinity()), term)));
+      nans = hn::Or(nans, lanes.keep(hn::VecFromMask(D(), hn::IsEitherNaN(a_log, b_log))));
     }
   };
 
-  // Calls visit(offset, valid lanes) for each vector of a row.
+  // Calls visit(offset, lanes) for each vector of a row.
   template <class Visit>
   static HWY_INLINE void for_vectors(int count, Lookahead& lookahead, Visit visit) {
-    constexpr int kStep = 8 * kLanes;
+    constexpr int kStep = 16 * kLanes;
     int j = 0;
     for (; j + kStep <= count; j += kStep) {
       lookahead.advance(kStep);
-      for (int k = j; k < j + kStep; k += kLanes) visit(k, hn::SetMask(D(), true));
+      for (int k = j; k < j + kStep; k += kLanes) visit(k, AllLanes());
     }
     lookahead.advance(count - j);
-    for (; j < count; j += kLanes) visit(j, hn::FirstN(D(), count - j));
-  }
-
-  static HWY_INLINE V load(const Panel<R>& panel, const R* from) {
-    return load_widened(D(), from, panel.end - from);
+    for (; j + kLanes <= count; j += kLanes) visit(j, AllLanes());
+    if (j < count) visit(j, FirstLanes{count - j});
   }
 
   // The peak of row i and `so_far` together, with no sum.
@@ -84,13 +115,13 @@ struct SoftmaxLanes {
       odd = hn::Max(odd, hn::LoadU(d, row + j + kLanes));
     }
     for (; j < piece.classes; j += kLanes) {
-      even = hn::IfThenElse(hn::FirstN(d, piece.classes - j), hn::Max(even, load(panel, row + j)),
+      even = hn::IfThenElse(hn::FirstN(d, piece.classes - j), hn::Max(even, FirstLanes::load(panel, row + j)),
                             even);
     }
     const R peak = hn::ReduceMax(d, hn::Max(even, odd));
     if (so_far.loses_to(peak, piece.first_class)) {
       for (j = 0; j < piece.classes; j += kLanes) {
-        const intptr_t lane = hn::FindFirstTrue(d, hn::Eq(load(panel, row + j), hn::Set(d, peak)));
+        const intptr_t lane = hn::FindFirstTrue(d, hn::Eq(FirstLanes::load(panel, row + j), hn::Set(d, peak)));
         if (lane >= 0) return {peak, static_cast<Class>(piece.first_class + j + lane), 0};
       }
     }
@@ -134,16 +165,18 @@ void add_softmax(const Panel<R> panel, const Plan& plan, const Piece piece, bool
   const typename L::D d;
   if (plan.across) {
     for (int i = 0; i < piece.rows; i += L::kLanes) {
+      lookahead.advance(piece.classes * L::kLanes);
       const typename L::Peaks peaks(panel, i, piece);
       auto sum = hn::Zero(d);
       for (int c = 0; needs_sum && c < piece.classes; ++c) {
         const auto scores = hn::Load(d, panel.line(c) + i);
-        sum = hn::Add(sum, hn::Exp(d, L::log_weights(scores, peaks.values, false)));
+        sum = hn::Add(sum, L::weights(L::log_weights(scores, peaks.values, false)));
       }
       HWY_ALIGN R sums[L::kLanes];
       hn::Store(sum, d, sums);
       for (int lane = 0; lane < L::kLanes; ++lane) {
-        rows[i + lane].merge(peaks.with_sum(lane, sums[lane]));
+        const Softmax<R> part = peaks.with_sum(lane, sums[lane]);
+        piece.first_class == 0 ? void(rows[i + lane] = part) : rows[i + lane].merge(part);
       }
     }
     return;
@@ -156,9 +189,9 @@ void add_softmax(const Panel<R> panel, const Plan& plan, const Piece piece, bool
     const auto peak = hn::Set(d, top.peak);
     const R* row = panel.line(i);
     auto sum = hn::Zero(d);
-    L::for_vectors(piece.classes, lookahead, [&](int j, auto valid) HWY_ATTR {
-      const auto weights = hn::Exp(d, L::log_weights(L::load(panel, row + j), peak, false));
-      sum = hn::Add(sum, hn::IfThenElseZero(valid, weights));
+    L::for_vectors(piece.classes, lookahead, [&](int j, auto lanes) HWY_ATTR {
+      const auto logs = L::log_weights(lanes.load(panel, row + j), peak, false);
+      sum = hn::Add(sum, lanes.keep(L::weights(logs)));
     });
     rows[i].sum += static_cast<float>(hn::ReduceSum(d, sum));
   }
@@ -179,7 +212,7 @@ void add_divergence(const Panel<R> a, const Panel<R> b, const Plan& plan, const 
       typename L::Cross lanes;
       for (int c = 0; c < piece.classes; ++c) {
         lanes.add(hn::Load(d, a.line(c) + i), a_peaks.values, hn::Load(d, b.line(c) + i),
-                  b_peaks.values, probabilities, hn::SetMask(d, true));
+                  b_peaks.values, probabilities, typename L::AllLanes());
       }
       HWY_ALIGN R sums[4][L::kLanes];
       hn::Store(lanes.reference, d, sums[0]);
@@ -187,10 +220,9 @@ void add_divergence(const Panel<R> a, const Panel<R> b, const Plan& plan, const 
       hn::Store(lanes.cross, d, sums[2]);
       hn::Store(lanes.nans, d, sums[3]);
       for (int lane = 0; lane < L::kLanes; ++lane) {
-        rows[i + lane].merge(
-            {a_peaks.with_sum(lane, sums[0][lane]), b_peaks.with_sum(lane, sums[1][lane]),
-             static_cast<float>(sums[2][lane]), sums[3][lane] != 0},
-            probabilities);
+        const Divergence<R> part{a_peaks.with_sum(lane, sums[0][lane]), b_peaks.with_sum(lane, sums[1][lane]),
+                                 static_cast<float>(sums[2][lane]), sums[3][lane] != 0};
+        piece.first_class == 0 ? void(rows[i + lane] = part) : rows[i + lane].merge(part, probabilities);
       }
     }
     return;
@@ -203,9 +235,9 @@ void add_divergence(const Panel<R> a, const Panel<R> b, const Plan& plan, const 
     const auto b_peak = hn::Set(d, row.candidate.peak);
     typename L::Cross lanes;
     L::for_vectors(piece.classes, a_lookahead, [&](int j, auto valid) HWY_ATTR {
-      b_lookahead.advance(L::kLanes);
-      lanes.add(L::load(a, a.line(i) + j), a_peak, L::load(b, b.line(i) + j), b_peak, probabilities,
-                valid);
+      if (j % (16 * L::kLanes) == 0) b_lookahead.advance(std::min(16 * L::kLanes, piece.classes - j));
+      lanes.add(valid.load(a, a.line(i) + j), a_peak, valid.load(b, b.line(i) + j), b_peak,
+                probabilities, valid);
     });
     row.reference.sum += static_cast<float>(hn::ReduceSum(d, lanes.reference));
     row.candidate.sum += static_cast<float>(hn::ReduceSum(d, lanes.candidate));

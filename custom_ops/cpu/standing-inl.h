@@ -54,6 +54,8 @@ class Standings {
       read_labels(labels, labels.array.as<int32_t>() + piece.first_row, classes, piece.rows);
     }
     has_targets_ = false;
+    label_bytes_ = size_of(labels.array.type);
+    next_labels_ = labels.array.as<char>() + ((piece.first_row + piece.rows) * label_bytes_);
   }
 
   void add(const T* scores, const Plan& plan, const Piece& piece, const Panel<T>& panel,
@@ -81,30 +83,34 @@ class Standings {
   HWY_INLINE Standing operator[](int i) const {
     return {above_[i], equal_[i], equal_before_[i], unusable_[i]};
   }
-  HWY_INLINE LabelKind kind(int i) const { return static_cast<LabelKind>(kind_[i]); }
+  HWY_INLINE LabelKind kind(int i) const { return kind_[i]; }
   Real<T> target(int i) const {
     return hwy::ConvertScalarTo<Real<T>>(hwy::BitCastScalar<T>(target_[i]));
   }
 
  private:
   static constexpr int kShortVectors = 4;
-  static constexpr int kPrefetchBytes = 2048;
+  static constexpr int kPrefetchBytes = 4096;
   static constexpr int kSettleCheckBytes = 512;
 
   template <class Label>
   void read_labels(Labels labels, const Label* HWY_RESTRICT values, Class classes, int rows) {
     for (int i = 0; i < rows; ++i) {
       const LabelKind kind = labels.kind_of(values[i], classes);
-      kind_[i] = static_cast<Class>(kind);
+      kind_[i] = kind;
       label_[i] = kind == LabelKind::kScored ? static_cast<Class>(values[i]) : 0;
     }
     for (Class* field : {above_, equal_, equal_before_, unusable_}) std::fill_n(field, rows, 0);
   }
 
   void fetch_targets(const Key* scores, const Layout& layout, const Piece& piece) {
-    for (int i = 0; i < piece.rows; ++i) {
-      const int64_t offset = layout.row_start(piece.first_row + i) + (label_[i] * layout.inner);
-      target_[i] = kind(i) == LabelKind::kScored ? scores[offset] : 0;
+    const Key* row = scores + layout.row_start(piece.first_row);
+    int64_t column = piece.first_row % layout.inner;
+    for (int i = 0; i < piece.rows; ++i, ++row) {
+      if (kind(i) == LabelKind::kScored) target_[i] = row[label_[i] * layout.inner];
+      if (++column < layout.inner) continue;
+      row += (layout.classes - 1) * layout.inner;
+      column = 0;
     }
     has_targets_ = true;
   }
@@ -169,11 +175,14 @@ class Standings {
     }
     constexpr int kLast = (kVectors - 1) * kLanes;
     const auto last_lanes = hn::FirstN(D(), piece.classes - kLast);
+    const char* const next_labels = next_labels_;
+    const int64_t label_bytes = label_bytes_;
     const Key* row = panel.data;
     for (int i = 0; i < piece.rows; ++i, row += panel.stride) {
       for (size_t byte = 0; byte < kVectors * sizeof(V); byte += kLineBytes) {
         hwy::Prefetch(reinterpret_cast<const char*>(row) + kPrefetchBytes + byte);
       }
+      hwy::Prefetch(next_labels + (i * label_bytes));
       const Class label = label_[i];
       RowCounter counter{K::of(hn::Set(D(), row[label]))};
       target_[i] = row[label];
@@ -193,7 +202,7 @@ class Standings {
     const int last = (piece.classes - 1) / kLanes * kLanes;
     const auto last_lanes = hn::FirstN(D(), piece.classes - last);
     // On short rows, skipping ahead costs more in lost prefetches than it saves.
-    const bool may_skip = piece.classes * sizeof(Key) > kPrefetchBytes;
+    const bool may_skip = piece.classes * sizeof(Key) > 2 * kPrefetchBytes;
     for (int i = 0; i < piece.rows; ++i) {
       if (kind(i) != LabelKind::kScored || above_[i] >= settled_at) continue;
       const Key* row = panel.line(i);
@@ -232,65 +241,97 @@ class Standings {
     }
   }
 
+  // What each lane has counted, in the scores' own width.
+  struct Columns {
+    HWY_ALIGN Key labels[kBlockRows];  // as the number of the piece's classes that precede them
+    HWY_ALIGN Key above[kBlockRows];
+    HWY_ALIGN Key equal[kBlockRows];
+    HWY_ALIGN Key equal_before[kBlockRows];
+    HWY_ALIGN Key largest[kBlockRows];
+  };
+
   void add_across(Piece piece, Panel<Key> panel, bool whole_rows, Key limit, Lookahead& lookahead) {
-    const D d;
-    HWY_ALIGN Key classes_before[kBlockRows] = {};
-    HWY_ALIGN Key parts[4][kBlockRows];
-    for (int i = 0; i < piece.rows; ++i) {
+    Columns columns;
+    for (int i = 0; i < ceil_div(piece.rows, kLanes) * kLanes; ++i) {
       const Class from_first = std::max(label_[i], piece.first_class) - piece.first_class;
-      classes_before[i] = static_cast<Key>(std::min<Class>(from_first, piece.classes));
+      columns.labels[i] = static_cast<Key>(std::min<Class>(from_first, piece.classes));
     }
-    for (int i = 0; i < piece.rows; i += kLanes) {
-      lookahead.advance(int64_t{piece.classes} * kLanes);
-      const V label = hn::Load(d, classes_before + i);
-      if (whole_rows) hn::Store(pick(panel.data + i, panel.stride, piece.classes, label), d, target_ + i);
-      const V target = K::of(hn::Load(d, target_ + i));
-      V above = hn::Zero(d);
-      V equal = above;
-      V equal_before = above;
-      V largest = above;
-      V index = above;
-      for (int c = 0; c < piece.classes; ++c, index = hn::Add(index, hn::Set(d, 1))) {
-        const V bits = hn::Load(d, panel.line(c) + i);
-        const V keys = K::of(bits);
-        const auto same = hn::Eq(keys, target);
-        largest = hn::Max(largest, K::magnitude(bits));
-        above = hn::Sub(above, hn::VecFromMask(d, hn::Gt(keys, target)));
-        equal = hn::Sub(equal, hn::VecFromMask(d, same));
-        equal_before =
-            hn::Sub(equal_before, hn::VecFromMask(d, hn::And(same, hn::Lt(index, label))));
+    // A few lines at a time, from end to end, is the order that memory is quickest in.
+    for (int c = 0; whole_rows && c < piece.classes; c += kLinesAhead) {
+      const int end = std::min(c + kLinesAhead, piece.classes);
+      for (int i = 0; i < piece.rows; i += kLanes) pick_targets(columns, panel, i, c, end);
+    }
+    const int64_t ahead = whole_rows ? piece.rows : kLinesAhead * panel.stride;
+    for (int c = 0; c < piece.classes; c += kLinesAhead) {
+      const int end = std::min(c + kLinesAhead, piece.classes);
+      for (int i = 0; i < piece.rows; i += kLanes) {
+        if (c == 0) prefetch_labels(i, kLanes);
+        lookahead.advance((end - c) * kLanes);
+        count_columns(columns, panel, i, c, end, ahead);
       }
-      hn::Store(above, d, parts[0] + i);
-      hn::Store(equal, d, parts[1] + i);
-      hn::Store(equal_before, d, parts[2] + i);
-      hn::Store(hn::IfThenElseZero(hn::Gt(largest, hn::Set(d, limit)), hn::Set(d, 1)), d,
-                parts[3] + i);
     }
-    for (int i = 0; i < piece.rows; ++i) {
-      add_to(i, {static_cast<Class>(parts[0][i]), static_cast<Class>(parts[1][i]),
-                 static_cast<Class>(parts[2][i]), static_cast<Class>(parts[3][i])});
+    const auto part = [&](int i) HWY_ATTR {
+      return Standing{static_cast<Class>(columns.above[i]), static_cast<Class>(columns.equal[i]),
+                      static_cast<Class>(columns.equal_before[i]), columns.largest[i] > limit};
+    };
+    for (int i = 0; i < piece.rows; ++i) add_to(i, part(i));
+  }
+
+  HWY_INLINE void count_columns(Columns& columns, Panel<Key> panel, int i, int begin, int end, int64_t ahead) const {
+    const D d;
+    const auto resume = [&](const Key* counts) HWY_ATTR {
+      return begin == 0 ? hn::Zero(d) : hn::Load(d, counts + i);
+    };
+    V above = resume(columns.above);
+    V equal = resume(columns.equal);
+    V equal_before = resume(columns.equal_before);
+    V largest = resume(columns.largest);
+    const V target = K::of(hn::Load(d, target_ + i));
+    V to_label = hn::Sub(hn::Load(d, columns.labels + i), hn::Set(d, static_cast<Key>(begin)));
+    for (int c = begin; c < end; ++c, to_label = hn::Sub(to_label, hn::Set(d, 1))) {
+      __builtin_prefetch(panel.line(c) + i + ahead, 0, 2);
+      const V bits = hn::LoadU(d, panel.line(c) + i);
+      const V keys = K::of(bits);
+      const auto same = hn::Eq(keys, target);
+      largest = hn::Max(largest, K::magnitude(bits));
+      above = hn::Sub(above, hn::VecFromMask(d, hn::Gt(keys, target)));
+      equal = hn::Sub(equal, hn::VecFromMask(d, same));
+      equal_before = hn::Sub(equal_before, hn::VecFromMask(d, hn::And(same, hn::Gt(to_label, hn::Zero(d)))));
+    }
+    hn::Store(above, d, columns.above + i);
+    hn::Store(equal, d, columns.equal + i);
+    hn::Store(equal_before, d, columns.equal_before + i);
+    hn::Store(largest, d, columns.largest + i);
+  }
+
+  // The next block's labels, which for short rows are much of what there is to read.
+  HWY_INLINE void prefetch_labels(int i, int count) const {
+    for (int byte = 0; byte < count * label_bytes_; byte += kLineBytes) {
+      hwy::Prefetch(next_labels_ + (i * label_bytes_) + byte);
     }
   }
 
   // Each lane's score at its label. Blending every class is quicker than a gather.
-  static HWY_INLINE V pick(const Key* column, int64_t stride, int classes, V label) {
-    V picked = hn::Zero(D());
-    V index = picked;
-    for (int c = 0; c < classes; ++c, index = hn::Add(index, hn::Set(D(), 1))) {
-      picked = hn::Or(picked,
-                      hn::IfThenElseZero(hn::Eq(index, label), hn::Load(D(), column + (c * stride))));
+  HWY_INLINE void pick_targets(const Columns& columns, Panel<Key> panel, int i, int begin, int end) {
+    const D d;
+    V picked = hn::Load(d, target_ + i);
+    V to_label = hn::Sub(hn::Load(d, columns.labels + i), hn::Set(d, static_cast<Key>(begin)));
+    for (int c = begin; c < end; ++c, to_label = hn::Sub(to_label, hn::Set(d, 1))) {
+      picked = hn::IfThenElse(hn::Eq(to_label, hn::Zero(d)), hn::LoadU(d, panel.line(c) + i), picked);
     }
-    return picked;
+    hn::Store(picked, d, target_ + i);
   }
 
-  alignas(kLineBytes) Key target_[kBlockRows];
-  alignas(kLineBytes) Class label_[kBlockRows];
-  alignas(kLineBytes) Class kind_[kBlockRows];
+  alignas(kLineBytes) Key target_[kBlockRows] = {};
+  alignas(kLineBytes) Class label_[kBlockRows] = {};
+  alignas(kLineBytes) LabelKind kind_[kBlockRows];
   alignas(kLineBytes) Class above_[kBlockRows];
   alignas(kLineBytes) Class equal_[kBlockRows];
   alignas(kLineBytes) Class equal_before_[kBlockRows];
   alignas(kLineBytes) Class unusable_[kBlockRows];
-  bool has_targets_;
+  bool has_targets_ = false;
+  const char* next_labels_ = nullptr;
+  int label_bytes_ = 0;
 };
 
 }  // namespace ortmetrics::cpu::HWY_NAMESPACE

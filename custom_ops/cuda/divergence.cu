@@ -16,6 +16,8 @@ struct DivergenceRule {
   using Ending = RowEnding<DivergenceRule>;
   static constexpr bool kLabelled = false;
   static constexpr bool kCanSettle = false;
+  static constexpr int kBlocks = sizeof(R) == 8 ? 2 : 3;
+  static constexpr int kWaves = 8;
   static constexpr int kLaneLoads = 16;
 
   struct Row {

@@ -11,6 +11,8 @@ struct StatsRule {
   using Ending = RowEnding<StatsRule>;
   static constexpr bool kLabelled = true;
   static constexpr bool kCanSettle = false;
+  static constexpr int kBlocks = sizeof(T) == 8 ? 3 : 4;
+  static constexpr int kWaves = 8;
   static constexpr int kLaneLoads = 16;
 
   struct State {

@@ -15,7 +15,9 @@ struct Lease {
     cudaFreeHost(fault_flag);
   }
 
-  Counters* counters = nullptr;
+  static constexpr size_t kBufferBytes = 64 << 10;
+
+  Counters* counters = nullptr;  // followed by the buffer
   int* fault_flag = nullptr;
 };
 
@@ -75,7 +77,7 @@ int* Launch::fault_flag() {
   if (!lease_) lease_ = IdleLeases::instance().take(device_);
   if (!lease_) {
     lease_ = std::make_unique<Lease>();
-    check(cudaMalloc(&lease_->counters, sizeof(Counters)));
+    check(cudaMalloc(&lease_->counters, sizeof(Counters) + Lease::kBufferBytes));
     check(cudaHostAlloc(&lease_->fault_flag, sizeof(int), cudaHostAllocMapped));
     zeroed(lease_->counters, 1);
     *lease_->fault_flag = 0;
@@ -86,6 +88,10 @@ int* Launch::fault_flag() {
 Counters* Launch::counters() {
   if (!counters_) counters_ = lease_ ? lease_->counters : zeroed(allocate<Counters>(1), 1);
   return counters_;
+}
+
+void* Launch::leased_buffer(size_t bytes) const {
+  return lease_ && bytes <= Lease::kBufferBytes ? lease_->counters + 1 : nullptr;
 }
 
 bool Launch::faulted() {

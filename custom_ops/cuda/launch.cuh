@@ -13,7 +13,7 @@ namespace ortmetrics::cuda {
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFFU;
 inline constexpr int kThreads = 256;
-inline constexpr int kMaxSplitGroups = 4096;
+inline constexpr int kMaxSplitGroups = 1024;
 inline constexpr int kMaxSums = 4 + (2 * kMaxTopKs);
 
 void check(cudaError_t error);
@@ -55,6 +55,13 @@ class Launch {
     return static_cast<T*>(scratch_.allocate(std::max<size_t>(count, 1) * sizeof(T)));
   }
 
+  // For one small buffer in a call. A call that holds the fault flag skips the session's allocator.
+  template <class T>
+  T* allocate_quickly(int64_t count) {
+    void* const leased = leased_buffer(count * sizeof(T));
+    return leased ? static_cast<T*>(leased) : allocate<T>(count);
+  }
+
   template <class T>
   T* zeroed(T* data, int64_t count) const {
     if (count > 0) check(cudaMemsetAsync(data, 0, count * sizeof(T), stream_));
@@ -75,6 +82,8 @@ class Launch {
   }
 
  private:
+  void* leased_buffer(size_t bytes) const;
+
   int device_;
   cudaStream_t stream_;
   Scratch& scratch_;

@@ -16,10 +16,9 @@ __global__ void __launch_bounds__(kThreads)
     const int64_t label = job.labels.array.integer_at(row);
     const bool found = __any_sync(row_lanes, job.lists(row, label, lane, lanes));
     if (lane != 0) continue;
-    const LabelKind kind = job.labels.kind_of(label, MatchJob::kClasses);
-    if (kind == LabelKind::kBad && fault_flag) *fault_flag = 1;
-    tally.add_row(kind, found, false);
+    tally.add_row(job.labels.kind_of(label, MatchJob::kClasses), found, false);
   }
+  tally.report_bad_labels(fault_flag);
   tally.close(counters, job.counts);
 }
 

@@ -11,11 +11,14 @@ struct RankRule {
   using Row = LabelledRow<T>;
   static constexpr bool kLabelled = true;
   static constexpr bool kCanSettle = true;
+  static constexpr int kBlocks = 4;
+  static constexpr int kWaves = 1;  // each block ends with the grid's tally
   static constexpr int kLaneLoads = 8;
 
   RankJob job;
   int* fault_flag;
   Counters* counters;
+  bool plain_count;  // one k and no ties to report
 
   __host__ __device__ Array labels() const { return job.labels.array; }
 
@@ -39,14 +42,14 @@ struct RankRule {
 
     __device__ void row(int64_t index, const Row& row, const State& state) {
       const RankJob& job = rule_.job;
-      if (row.kind == LabelKind::kBad && rule_.fault_flag) *rule_.fault_flag = 1;
+      const bool hits_every_k = state.hit(job.smallest_k);
+      tally_.add_row(row.kind, hits_every_k, state.unusable != 0);
+      if (rule_.plain_count) return;
       if (job.per_row()) {
         if (job.errors) job.errors[index] = job.error_of(row.kind, state, job.largest_k);
         if (job.in_top_k) job.in_top_k[index] = job.in_top_k_of(row.kind, state, job.largest_k);
         return;
       }
-      const bool hits_every_k = state.hit(job.smallest_k);
-      tally_.add_row(row.kind, hits_every_k, state.unusable != 0);
       const bool ks_differ = !hits_every_k && state.hit(job.largest_k);
       const bool tied = state.equal > 1 && job.counts.tied;
       if (!row.scored() || !(ks_differ || tied)) return;
@@ -58,6 +61,7 @@ struct RankRule {
     }
 
     __device__ void close() {
+      tally_.report_bad_labels(rule_.fault_flag);
       if (!rule_.job.per_row()) tally_.close(rule_.counters, rule_.job.counts);
     }
 
@@ -72,9 +76,10 @@ struct RankRule {
 void enqueue(const RankJob& job, Launch& launch) {
   int* const fault_flag = job.in_top_k ? nullptr : launch.fault_flag();
   Counters* const counters = job.per_row() ? nullptr : launch.counters();
+  const bool plain_count = !job.per_row() && job.k_count == 1 && !job.counts.tied;
   visit_scores<Half, Bfloat>(job.scores, [&](const auto* scores) {
     using T = Pointee<decltype(scores)>;
-    enqueue_scan(RankRule<T>{job, fault_flag, counters}, Source<T>{scores}, launch);
+    enqueue_scan(RankRule<T>{job, fault_flag, counters, plain_count}, Source<T>{scores}, launch);
   });
 }
 

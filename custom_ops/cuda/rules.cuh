@@ -6,6 +6,8 @@
 //   add(state, row, packs, span)          takes in a few scores
 //   settled(state)                        true if the rest of the row cannot matter
 //   Ending(rule), .row(...), .close()     one thread's outputs; every thread constructs and closes
+//   kBlocks, kWaves                       blocks on a multiprocessor at once, and in turn
+//   kLaneLoads                            the loads that repay a lane's merge
 #pragma once
 
 #include "cuda/launch.cuh"

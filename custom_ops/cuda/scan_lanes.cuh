@@ -61,7 +61,7 @@ __device__ bool merge_splits(const Rule& rule, typename Rule::State& state, cons
 }
 
 template <class Rule, class Scores, bool kVectors>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, Rule::kBlocks)
     scan_lanes(const __grid_constant__ Rule rule, const Scores scores, const LaneShape shape,
                typename Rule::State* partials, Counters* counters) {
   const Layout& layout = rule.job.layout;
@@ -93,7 +93,7 @@ __global__ void __launch_bounds__(kThreads)
         }
       } else if (row.scored() && lane < end - begin) {
         const Class count = ((end - begin - lane - 1) >> shape.lane_bits) + 1;
-        walk_strided<Scores::kTensors == 1 ? 2 : 1>(
+        walk_strided<Scores::kTensors == 1 ? (Scores::kElementBytes < 4 ? 4 : 2) : 1>(
             rule, state, row, start + ((begin + lane) * inner), inner << shape.lane_bits,
             {begin + lane, static_cast<Class>(shape.lanes())}, count, row_lanes);
       }
@@ -106,18 +106,19 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 // `vector_size` is 0 for a strided walk. A lane should take `lane_loads` loads to repay its merge.
-LaneShape choose_lanes(const Layout& layout, int vector_size, int lane_loads, const Launch& launch);
+LaneShape choose_lanes(const Layout& layout, int vector_size, int lane_loads, int resident_blocks);
 
 template <bool kVectors, class Rule, class Scores>
 void enqueue_lanes(const Rule& rule, const Scores& scores, Launch& launch) {
-  const LaneShape shape =
-      choose_lanes(rule.job.layout, kVectors ? Scores::kVectorSize : 0, Rule::kLaneLoads, launch);
+  const int resident_blocks = launch.multiprocessors() * Rule::kBlocks;
+  const LaneShape shape = choose_lanes(rule.job.layout, kVectors ? Scores::kVectorSize : 0,
+                                       Rule::kLaneLoads, resident_blocks);
   typename Rule::State* partials = nullptr;
   Counters* counters = nullptr;
-  dim3 blocks(launch.blocks_for(shape.groups * kThreads, knob("WAVES", 4)));
+  dim3 blocks(std::clamp<int64_t>(shape.groups, 1, resident_blocks * knob("WAVES", Rule::kWaves)));
   if (shape.splits > 1) {
     partials =
-        launch.allocate<typename Rule::State>(shape.groups * shape.group_rows() * shape.splits);
+        launch.allocate_quickly<typename Rule::State>(shape.groups * shape.group_rows() * shape.splits);
     counters = launch.counters();
     blocks = dim3(static_cast<unsigned>(shape.groups), shape.splits);
   }

@@ -8,7 +8,7 @@ constexpr int kWarpBits = 5;
 constexpr int kBlockBits = 8;
 static_assert(1 << kWarpBits == kWarp && 1 << kBlockBits == kThreads);
 
-constexpr int kMostLaneLoads = 64;  // longer shares leave multiprocessors idle at the end
+constexpr int kLongestShare = 16;  // in `lane_loads`; more leaves multiprocessors idle at the end
 constexpr int kSplitWaves = 4;
 constexpr int kMostSplits = 2048;
 
@@ -20,7 +20,7 @@ int ceil_log2(int64_t value) { return value <= 1 ? 0 : floor_log2(value - 1) + 1
 
 }  // namespace
 
-LaneShape choose_lanes(const Layout& layout, int vector_size, int lane_loads, const Launch& launch) {
+LaneShape choose_lanes(const Layout& layout, int vector_size, int lane_loads, int resident_blocks) {
   const int64_t rows = layout.rows();
   const int load_size = vector_size != 0 ? vector_size : kGatherSize;
   const int64_t loads = layout.classes / load_size;
@@ -37,17 +37,17 @@ LaneShape choose_lanes(const Layout& layout, int vector_size, int lane_loads, co
   }
   const auto lane_share = [&] { return loads >> shape.lane_bits; };
   while (shape.adjacent_bits + shape.lane_bits < kBlockBits && lane_share() >= 2 * fewest_loads &&
-         ((rows << shape.lane_bits) < launch.resident_threads() || lane_share() > knob("MOST", kMostLaneLoads))) {
+         ((rows << shape.lane_bits) < resident_blocks * kThreads * knob("FILL", 2) || lane_share() > knob("MOST", kLongestShare) * lane_loads)) {
     ++shape.lane_bits;
   }
   shape.groups = ceil_div<int64_t>(rows, shape.group_rows());
 
   int64_t splits = 1;
-  if (0 < shape.groups && shape.groups <= kMaxSplitGroups) {
-    const int64_t wanted = launch.resident_threads() / kThreads * knob("SWAVES", kSplitWaves) / shape.groups;
+  if (0 < shape.groups && shape.groups <= std::min(resident_blocks, kMaxSplitGroups)) {
+    const int64_t wanted = resident_blocks * knob("SWAVES", kSplitWaves) / shape.groups;
     // Short shares are worth their merge only while the device is not yet full.
-    const int64_t to_fill = launch.resident_threads() / kThreads / shape.groups;
-    splits = std::max(std::min(wanted, lane_share() / knob("SLOADS", 16)),
+    const int64_t to_fill = resident_blocks / shape.groups;
+    splits = std::max(std::min(wanted, lane_share() / (knob("SLOADS", 2) * lane_loads)),
                       std::min(to_fill, lane_share() / kVectorsInFlight));
     splits = std::clamp<int64_t>(splits, 1, kMostSplits);
   }
@@ -72,6 +72,7 @@ TileShape choose_tiles(const Layout& layout, int element_bytes, int label_bytes)
   int elements = 0;
   if (layout.inner <= most_rows) {
     shape.pitch = static_cast<int>(layout.inner);
+    shape.slab_reciprocal = reciprocal_of(shape.pitch);
     shape.rows = most_rows / shape.pitch * shape.pitch;
     shape.tiles = ceil_div<int64_t>(layout.rows(), shape.rows);
     elements = shape.rows * classes;

@@ -9,6 +9,10 @@
 namespace ortmetrics::cuda {
 
 inline constexpr int kTileThreads = 128;
+inline constexpr int kTileBlocks = 64;  // for each multiprocessor: several waves even out their speeds
+
+// __umulhi(n, reciprocal_of(d)) is n / d, for 1 < d and n * d < 2**32.
+OM_SHARED unsigned reciprocal_of(unsigned divisor) { return (UINT32_MAX / divisor) + 1; }
 
 // A tile is either whole slabs, which are one run of memory, or part of a slab, with a run for
 // each class.
@@ -16,6 +20,7 @@ struct TileShape {
   int rows;
   int tiles_per_slab;  // 0 for whole slabs
   int pitch;           // from one class to the next in shared memory, in elements
+  unsigned slab_reciprocal;  // divides a row's position by the rows in a slab
   int capacity;        // in elements, for each tensor
   int64_t tiles;
   int shared_bytes;
@@ -40,8 +45,14 @@ __device__ const T* stage(const T* from, Runs runs, const T* tensor, int64_t ten
   const auto* const low = reinterpret_cast<const char*>(tensor);
   const auto* const high = reinterpret_cast<const char*>(tensor + tensor_size);
   const int run_bytes = runs.length * sizeof(T);
+  if (runs.count == 1 && aligned >= low && aligned + skew + run_bytes + kVectorBytes <= high) {
+    for (int to = threadIdx.x * kVectorBytes; to < skew + run_bytes; to += kTileThreads * kVectorBytes) {
+      __pipeline_memcpy_async(shared + to, aligned + to, kVectorBytes);
+    }
+    return reinterpret_cast<const T*>(shared + skew);
+  }
   const unsigned vectors = (run_bytes / kVectorBytes) + 2;
-  const unsigned reciprocal = (UINT32_MAX / vectors) + 1;
+  const unsigned reciprocal = reciprocal_of(vectors);
   for (unsigned i = threadIdx.x; i < runs.count * vectors; i += kTileThreads) {
     const int run = __umulhi(i, reciprocal);
     const int start = skew + (run * runs.pitch * sizeof(T));
@@ -98,15 +109,23 @@ __global__ void __launch_bounds__(kTileThreads)
     __pipeline_wait_prior(0);
     __syncthreads();  // every thread's copies have landed
 
-    const unsigned pitch = shape.pitch;
-    for (unsigned i = threadIdx.x; i < rows; i += kTileThreads) {
-      unsigned offset = i;
-      if (whole_slabs) offset += (pitch == 1 ? i : i / pitch * pitch) * (classes - 1);
-      const Scores start = staged + offset;
-      const auto row = rule.open(Rule::kLabelled ? label_at(labels, i) : 0, start, pitch);
-      typename Rule::State state{};
-      if (row.scored()) walk_strided<1>(rule, state, row, start, pitch, {0, 1}, classes, 0);
-      ending.row(first_row + i, row, state);
+    const auto walk_rows = [&](unsigned pitch, auto offset_of) {
+#pragma unroll 1
+      for (unsigned i = threadIdx.x; i < rows; i += kTileThreads) {
+        const Scores start = staged + offset_of(i);
+        const auto row = rule.open(Rule::kLabelled ? label_at(labels, i) : 0, start, pitch);
+        typename Rule::State state{};
+        // Rows that are not scored are walked too: they are here already, and a branch costs more.
+        walk_strided<1>(rule, state, row, start, pitch, {0, 1}, classes, 0);
+        ending.row(first_row + i, row, state);
+      }
+    };
+    if (shape.pitch == 1) {
+      walk_rows(1, [&](unsigned i) { return i * classes; });
+    } else {
+      walk_rows(shape.pitch, [&](unsigned i) {
+        return i + (__umulhi(i, shape.slab_reciprocal) * shape.pitch * (classes - 1));
+      });
     }
     __syncthreads();  // the tile has been read before the next overwrites it
   }
@@ -121,11 +140,7 @@ template <class Rule, class Scores>
 void enqueue_tiles(const Rule& rule, const Scores& scores, Launch& launch) {
   const TileShape shape = choose_tiles(rule.job.layout, Scores::kElementBytes,
                                        Rule::kLabelled ? size_of(rule.labels().type) : 0);
-  int resident = 0;
-  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, scan_tiles<Rule, Scores>,
-                                                      kTileThreads, shape.shared_bytes));
-  const int64_t blocks =
-      std::clamp<int64_t>(shape.tiles, 1, resident * launch.multiprocessors() * knob("TWAVES", 1));
+  const int64_t blocks = std::min<int64_t>(shape.tiles, launch.multiprocessors() * knob("TBLOCKS", kTileBlocks));
   launch(scan_tiles<Rule, Scores>, static_cast<unsigned>(blocks), kTileThreads, shape.shared_bytes,
          rule, scores, shape);
 }

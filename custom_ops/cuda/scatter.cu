@@ -46,7 +46,7 @@ void enqueue_sums(const ScatterJob& job, int* fault_flag, Launch& launch) {
   // 16-bit floats would round at every atomic. Integer sums are the same in any order.
   if constexpr (sizeof(T) == sizeof(Sum<T>)) {
     if ((std::is_integral_v<T> || !job.deterministic) && job.width <= kWidestAtomicRow) {
-      return launch(add_atomically<T, Index>, launch.blocks_for(job.count * job.width / kCellsInFlight),
+      return launch(add_atomically<T, Index>, launch.blocks_for(job.count * job.width / kCellsInFlight, knob("AWAVES", 4)),
                     kThreads, 0, job, fault_flag);
     }
   }

@@ -28,8 +28,9 @@ __device__ bool sum_duplicates(Cell cell, S& value) {
   return lane == __ffs(peers) - 1;
 }
 
-// Calls add(cell, sum) for the block's share of the values, with no cell twice in one warp at once.
-template <class Cell, class T, class Index, class Add>
+// Calls add(cell, sum) for the block's share of the values. Unless `add` is atomic, no two lanes
+// of a warp get the same cell at once.
+template <class Cell, class T, class Index, bool kAtomic, class Add>
 __device__ void for_each_cell(const ScatterJob& job, int* fault_flag, Add add) {
   constexpr Cell kNoCell = ~Cell{0};
   const int64_t elements = job.count * job.width;
@@ -47,6 +48,14 @@ __device__ void for_each_cell(const ScatterJob& job, int* fault_flag, Add add) {
       indices[i] = job.indices.as<Index>()[row];
       values[i] = job.values.as<T>()[element];
     }
+    // Finding duplicates is slower than atomics that do not collide, so neighbours are sampled first.
+    bool crowded = !kAtomic;
+#pragma unroll
+    for (int i = 0; kAtomic && i < kCellsInFlight; ++i) {
+      const auto index = static_cast<unsigned>(indices[i]);
+      crowded |= index == __shfl_xor_sync(kAllLanes, index, kWarp / 2);
+    }
+    crowded = !kAtomic || __any_sync(kAllLanes, crowded);
 #pragma unroll
     for (int i = 0; i < kCellsInFlight; ++i) {
       const bool in_range = job.in_range(indices[i]);
@@ -54,7 +63,7 @@ __device__ void for_each_cell(const ScatterJob& job, int* fault_flag, Add add) {
       const bool live = in_range && first + (i * kWarp) + lane < elements;
       const Cell cell = live ? (indices[i] * static_cast<Cell>(job.width)) + columns[i] : kNoCell;
       auto sum = static_cast<Sum<T>>(values[i]);
-      if (sum_duplicates(cell, sum) && live) add(cell, sum);
+      if ((!crowded || sum_duplicates(cell, sum)) && live) add(cell, sum);
       __syncwarp();  // another lane may add to the same cell next
     }
   }
@@ -62,7 +71,7 @@ __device__ void for_each_cell(const ScatterJob& job, int* fault_flag, Add add) {
 
 template <class T, class Index>
 __global__ void __launch_bounds__(kThreads) add_atomically(const ScatterJob job, int* fault_flag) {
-  for_each_cell<uint64_t, T, Index>(job, fault_flag, [&](uint64_t cell, Sum<T> sum) {
+  for_each_cell<uint64_t, T, Index, true>(job, fault_flag, [&](uint64_t cell, Sum<T> sum) {
     atomicAdd(static_cast<Sum<T>*>(job.dense) + cell, sum);
   });
 }
@@ -77,7 +86,7 @@ __global__ void __launch_bounds__(kThreads)
   for (int i = threadIdx.x; i < warps * cells; i += blockDim.x) tables[i] = 0;
   __syncthreads();  // the tables are zero
   Sum<T>* const own = tables + (threadIdx.x / kWarp * cells);
-  for_each_cell<unsigned, T, Index>(job, fault_flag,
+  for_each_cell<unsigned, T, Index, false>(job, fault_flag,
                                     [&](unsigned cell, Sum<T> sum) { own[cell] += sum; });
   __syncthreads();  // and complete
   for (int cell = threadIdx.x; cell < cells; cell += blockDim.x) {

@@ -77,9 +77,9 @@ __global__ void __launch_bounds__(kThreads)
 
 template <int N, class Value, class T>
 void enqueue_run_sums(const SortedRows<Value>& rows, int64_t width, T* dense, Launch& launch) {
-  // About one wave of threads, which also bounds the memory for carries.
+  // About two waves of threads, which also bounds the memory for carries.
   const int64_t chunk_length =
-      std::max<int64_t>(knob("CHUNK", kShortestChunk), rows.count * (width / N) / launch.resident_threads() / knob("CWAVES", 1));
+      std::max<int64_t>(kShortestChunk, rows.count * (width / N) / (2 * launch.resident_threads()));
   const int64_t chunks = ceil_div(rows.count, chunk_length);
   auto* carry_keys = chunks > 1 ? launch.allocate<unsigned>(2 * chunks) : nullptr;
   auto* carries = chunks > 1 ? launch.allocate<Sum<T>>(2 * chunks * width) : nullptr;

@@ -85,7 +85,7 @@ struct Pair {
 
 template <class A, class B>
 struct SourcePair {
-  static constexpr int kVectorSize = std::min(A::kVectorSize, B::kVectorSize);
+  static constexpr int kVectorSize = std::min({A::kVectorSize, B::kVectorSize, 8});  // or registers run out
   static constexpr int kElementBytes = A::kElementBytes + B::kElementBytes;
   static constexpr int kTensors = 2;
 

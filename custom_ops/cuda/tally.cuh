@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cub/warp/warp_reduce.cuh>
+#include <cuda/atomic>
 
 #include "cuda/launch.cuh"
 
@@ -14,9 +15,9 @@ __device__ inline bool last_to_finish(unsigned* finished, unsigned blocks) {
   __syncthreads();  // the block's writes precede its ticket
   bool last = false;
   if (threadIdx.x == 0) {
-    __threadfence();
-    last = atomicInc(finished, blocks - 1) == blocks - 1;
-    __threadfence();
+    ::cuda::atomic_ref<unsigned, ::cuda::thread_scope_device> tickets(*finished);
+    last = tickets.fetch_add(1, ::cuda::memory_order_acq_rel) == blocks - 1;
+    if (last) *finished = 0;
   }
   return __syncthreads_or(last);
 }
@@ -30,10 +31,14 @@ class Tally {
   }
 
   __device__ void add_row(LabelKind kind, bool hits_every_k, bool has_nan) {
-    own_[kRows] += kind == LabelKind::kScored;
-    own_[kBadLabels] += kind == LabelKind::kBad;
-    own_[kHitsEveryK] += kind == LabelKind::kScored && hits_every_k;
-    own_[kNanRows] += has_nan;
+    const bool scored = kind == LabelKind::kScored;
+    if (scored) ++own_[kRows];
+    if (kind == LabelKind::kBad) ++own_[kBadLabels];
+    if (scored & hits_every_k) ++own_[kHitsEveryK];
+    if (scored & has_nan) ++own_[kNanRows];
+  }
+  __device__ void report_bad_labels(int* fault_flag) const {
+    if (own_[kBadLabels] != 0 && fault_flag) *fault_flag = 1;
   }
   __device__ void add_hit(int k_index) { atomicAdd(&block_sums()[kFirstK + (2 * k_index)], 1); }
   __device__ void add_tie(int k_index) { atomicAdd(&block_sums()[kFirstK + (2 * k_index) + 1], 1); }

@@ -3,7 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ortmetrics._errors import DataError, DeviceError, Error, Mismatch, ModelError, OptionError
+from ortmetrics._errors import (
+    DataError,
+    DeviceError,
+    Error,
+    Interrupted,
+    Mismatch,
+    ModelError,
+    OptionError,
+)
 
 if TYPE_CHECKING:
     from ortmetrics import ops, reference
@@ -24,6 +32,7 @@ __all__ = [
     "DataError",
     "DeviceError",
     "Error",
+    "Interrupted",
     "Mismatch",
     "ModelError",
     "OptionError",

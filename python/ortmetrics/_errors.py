@@ -30,10 +30,27 @@ class Mismatch(Error):
     """`validate` found that the graph and NumPy disagree."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C. `result` is the partial report or comparison, if any batch had finished."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__()
+        self.result = result
+
+
 def listing(items: Iterable[object], limit: int = 12) -> str:
     """Items for a message, quoted so that control characters stay visible."""
     shown = [repr(item) for item in islice(items, limit + 1)]
     return ", ".join([*shown[:limit], "..."] if len(shown) > limit else shown) or "none"
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a terminal cannot act on them."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    )
 
 
 def import_extra(module: str, extra: str) -> Any:

@@ -52,7 +52,9 @@ def main() -> None:
             print(result, flush=True)
             results.append(dataclasses.asdict(result))
             if args.json:
-                args.json.write_text(json.dumps({"hardware": hardware(args.device), "results": results}))
+                args.json.write_text(
+                    json.dumps({"hardware": hardware(args.device), "results": results})
+                )
 
 
 if __name__ == "__main__":

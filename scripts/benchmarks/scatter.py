@@ -32,16 +32,23 @@ def _measure(
     rng = np.random.default_rng()
     drawn = (rng.zipf(1.2, count) - 1) % rows if skewed else rng.integers(rows, size=count)
     tail = [width] if width else []
-    inputs = [torch.from_numpy(drawn).to(bench.device), torch.randn(count, *tail, device=bench.device)]
+    inputs = [
+        torch.from_numpy(drawn).to(bench.device),
+        torch.randn(count, *tail, device=bench.device),
+    ]
     rotation = bench.rotation(inputs)
 
     def index_add(indices: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
         return values.new_zeros(rows, *tail).index_add_(0, indices, values)
 
     check = functools.partial(_check, index_add(inputs[0], inputs[1].double()))
-    built = om.ops.sparse_to_dense(*declare(inputs), output_first_dim=rows, deterministic=deterministic)
+    built = om.ops.sparse_to_dense(
+        *declare(inputs), output_first_dim=rows, deterministic=deterministic
+    )
     case = f"{count:,} x {width or 1} into {rows:,}, {'Zipf 1.2' if skewed else 'uniform'}"
-    result = bench.measure("SparseToDense", case + ", atomics" * (not deterministic), built, rotation, check)
+    result = bench.measure(
+        "SparseToDense", case + ", atomics" * (not deterministic), built, rotation, check
+    )
 
     result.peers["index_add_"] = bench.time_function(index_add, rotation)
     stock = parser.parse_graph(_stock_graph(bench.device, rows, tail))

@@ -29,7 +29,9 @@ def label_stats(bench: Bench) -> Iterator[Result]:
         rotation = bench.rotation(inputs)
         built = om.ops.label_stats(*declare(inputs), axis=1)
         check = functools.partial(_check_stats, inputs)
-        result = bench.measure("LabelStats", f"{title(shape, dtype)}, 75% hits", built, rotation, check)
+        result = bench.measure(
+            "LabelStats", f"{title(shape, dtype)}, 75% hits", built, rotation, check
+        )
         result.peers["cross_entropy"] = bench.time_function(functional.cross_entropy, rotation)
         yield result
 
@@ -42,7 +44,9 @@ def divergence(bench: Bench) -> Iterator[Result]:
         rotation = bench.rotation(inputs)
         built = om.ops.divergence(*declare(inputs), axis=1)
         case = title(shape, dtype if dtype == other else f"{dtype} and {other}")
-        result = bench.measure("Divergence", case, built, rotation, functools.partial(_check_kl, inputs))
+        result = bench.measure(
+            "Divergence", case, built, rotation, functools.partial(_check_kl, inputs)
+        )
         result.peers["PyTorch"] = bench.time_function(_kl_and_agreement, rotation)
         yield result
 

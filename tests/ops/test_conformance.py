@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.op_runner import run_op
 
 import ortmetrics as om
+from support.op_runner import run_op
 
 CASE_COUNTS = {"Accuracy": 64, "AccuracyFromIndices": 32, "InTopK": 64, "SparseToDense": 60}
 REFERENCES = {

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+
 from support.op_runner import op_model, open_session, run_op, run_session
 
 SCORES, LABELS = np.eye(4, dtype="f4"), np.arange(4)
@@ -39,7 +40,12 @@ CASES = [
     ("SparseToDense", [[0, -1, 0, 0], VALUES], {}, "index -1 at row 1"),
     ("SparseToDense", [[-3] * 4, VALUES], {}, "index -3 at row 0"),
     ("SparseToDense", [LABELS, VALUES], {"output_first_dim": 3}, "index 3 at row 3"),
-    ("SparseToDense", [LABELS * 10**5, VALUES], {"output_first_dim": 10**5}, "index 100000 at row 1"),
+    (
+        "SparseToDense",
+        [LABELS * 10**5, VALUES],
+        {"output_first_dim": 10**5},
+        "index 100000 at row 1",
+    ),
     ("SparseToDense", [LABELS * 9, VALUES.astype("f2")], {"output_first_dim": 20}, "index 27"),
     ("SparseToDense", [[2**62, 0, 0, 0], VALUES], {}, "4 GiB limit"),
     ("SparseToDense", [LABELS, VALUES, SCORES], {"output_first_dim": 4}, "give only one"),
@@ -72,7 +78,12 @@ def test_functions_poison_what_they_cannot_refuse(runtime):
     bad = [0, 1, 9, 3]
     accuracy, *counts = run_op("Accuracy", [SCORES, bad], runtime)
     assert np.isnan(accuracy) and counts == [-1] * 4
-    assert np.isnan(run_op("ClassificationError", [SCORES, bad], runtime)[0]).tolist() == [0, 0, 1, 0]
+    assert np.isnan(run_op("ClassificationError", [SCORES, bad], runtime)[0]).tolist() == [
+        0,
+        0,
+        1,
+        0,
+    ]
     assert run_op("LabelStats", [SCORES, bad], runtime)[0].tolist() == [0, 0, -3, 0]
     assert run_op("AccuracyFromIndices", [LABELS[:, None], -LABELS], runtime)[1] == -1
     assert np.isnan(run_op("SparseToDense", [bad, VALUES], runtime, output_first_dim=4)[0]).all()

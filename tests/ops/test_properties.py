@@ -5,9 +5,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
-from support.op_runner import SCORE_TYPES, VALUE_TYPES, assert_same, check_scan_ops, run_op
 
 import ortmetrics as om
+from support.op_runner import SCORE_TYPES, VALUE_TYPES, assert_same, check_scan_ops, run_op
 
 
 def hostile(draw, dtype, shape):
@@ -17,9 +17,24 @@ def hostile(draw, dtype, shape):
     else:
         limits = ml_dtypes.finfo(dtype)
         tiny = float(limits.smallest_subnormal)
-        pool = [0.0, -0.0, tiny, -tiny, 2 * tiny, 1, 1 + float(limits.eps), -3, 60, -6e4, np.inf, -np.inf]
+        pool = [
+            0.0,
+            -0.0,
+            tiny,
+            -tiny,
+            2 * tiny,
+            1,
+            1 + float(limits.eps),
+            -3,
+            60,
+            -6e4,
+            np.inf,
+            -np.inf,
+        ]
         pool += [np.nan] * draw(st.booleans())
-    return np.array(pool).astype(dtype)[draw(arrays("i1", shape, elements=st.integers(0, len(pool) - 1)))]
+    return np.array(pool).astype(dtype)[
+        draw(arrays("i1", shape, elements=st.integers(0, len(pool) - 1)))
+    ]
 
 
 @st.composite

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
+
 from support.op_runner import assert_same, expected_stats, run_op
 
 INF, NAN = np.inf, np.nan
@@ -88,7 +89,9 @@ def test_counts_pass_float32s_last_integer(device):
 @pytest.mark.parametrize("rows", [1, 10**6])
 def test_scatter_add_loses_no_update(device, rows, deterministic):
     inputs = [np.zeros(10**6, "i8"), np.ones(10**6, "f4")]
-    (dense,) = run_op("SparseToDense", inputs, device, output_first_dim=rows, deterministic=deterministic)
+    (dense,) = run_op(
+        "SparseToDense", inputs, device, output_first_dim=rows, deterministic=deterministic
+    )
     assert dense[0] == dense.sum() == 10**6
 
 
@@ -113,7 +116,11 @@ def test_each_kind_of_scores_gives_the_same_loss_and_kl(runtime, kind, classes):
     a, b = rng.normal(size=(2, 9, classes)) * 2
     a[0, 1] = b[0, 1] = b[1, 1] = -INF
     labels = rng.integers(classes, size=9)
-    convert = {"logits": lambda x, _: x + 50, "log_probabilities": log_softmax, "probabilities": softmax}
+    convert = {
+        "logits": lambda x, _: x + 50,
+        "log_probabilities": log_softmax,
+        "probabilities": softmax,
+    }
     p, q = (convert[kind](x, 1).astype("f4") for x in (a, b))
     stats = run_op("LabelStats", [p, labels], runtime, scores=kind)
     assert_same(stats, expected_stats(p, labels, kind))

@@ -4,6 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
+
+import ortmetrics as om
 from support.op_runner import (
     SCORE_TYPES,
     assert_same,
@@ -14,8 +16,6 @@ from support.op_runner import (
     run_session,
     tricky_scores,
 )
-
-import ortmetrics as om
 
 LENGTHS = [*range(1, 41), 47, 48, 63, 64, 65, 127, 128, 129, 255, 256, 257, 300, 513, 1000, 1025]
 

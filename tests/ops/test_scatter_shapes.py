@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.op_runner import VALUE_TYPES, assert_same, op_model, open_session, run_op, run_session
 
 import ortmetrics as om
+from support.op_runner import VALUE_TYPES, assert_same, op_model, open_session, run_op, run_session
 
 # (indices, output rows, shape of a row)
 CASES = [

@@ -35,7 +35,9 @@ def onnx_type(dtype):
 
 def op_model(op, dtypes, outputs=None, opset=18, **attributes):
     """A node named 'under_test'. `outputs` lists the positions to keep."""
-    inputs = [helper.make_tensor_value_info(f"in{i}", onnx_type(t), None) for i, t in enumerate(dtypes)]
+    inputs = [
+        helper.make_tensor_value_info(f"in{i}", onnx_type(t), None) for i, t in enumerate(dtypes)
+    ]
     types = OUTPUT_TYPES.get(op) or [onnx_type(dtypes[1])]
     kept = range(len(types)) if outputs is None else outputs
     names = [f"out{i}" if i in kept else "" for i in range(max(kept) + 1)]
@@ -91,7 +93,9 @@ def run_session(session, arrays):
     binding = session.io_binding()
     arrays = [np.require(array, requirements="C") for array in arrays]
     for i, array in enumerate(arrays):
-        binding.bind_input(f"in{i}", "cpu", 0, onnx_type(array.dtype), array.shape, array.ctypes.data)
+        binding.bind_input(
+            f"in{i}", "cpu", 0, onnx_type(array.dtype), array.shape, array.ctypes.data
+        )
     for output in session.get_outputs():
         binding.bind_output(output.name)
     session.run_with_iobinding(binding)
@@ -162,7 +166,9 @@ def tricky_scores(rng, shape, dtype, axis=-1):
     labels = rng.integers(classes, size=rows)
     lifted = scores.max(-1) + rng.integers(-1, 2, size=rows) * (levels > 3)
     own = np.take_along_axis(scores, labels[..., None], -1)[..., 0]
-    np.put_along_axis(scores, labels[..., None], np.where(rng.random(rows) < 0.7, lifted, own)[..., None], -1)
+    np.put_along_axis(
+        scores, labels[..., None], np.where(rng.random(rows) < 0.7, lifted, own)[..., None], -1
+    )
     if dtype.kind not in "iu":
         scores /= 8
         flat = scores.reshape(-1, classes)

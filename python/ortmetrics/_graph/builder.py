@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ DOUBLE = ir.DataType.DOUBLE
 FLOAT = ir.DataType.FLOAT
 INT64 = ir.DataType.INT64
 
+Dim = int | str | None
+
 LAST = np.iinfo(np.int64).max  # as the end of a slice
 
 
@@ -27,6 +29,7 @@ class Builder:
         self.prefix = prefix
         self.nodes: list[ir.Node] = []
         self._made: dict[Any, ir.Node] = {}
+        self._constants: dict[Any, Tensor] = {}
 
     def node(
         self,
@@ -37,10 +40,16 @@ class Builder:
         **attributes: Any,
     ) -> list[Tensor]:
         values = [tensor.value if tensor else None for tensor in inputs]
-        key = (op, tuple(map(id, values)), repr(attributes))
+        plain = {
+            k: id(v) if isinstance(v, ir.Graph | ir.TensorProtocol) else v
+            for k, v in attributes.items()
+        }
+        key = (op, tuple(map(id, values)), repr(plain))
         if key not in self._made:
             name = f"{self.prefix}{op}_{len(self.nodes)}"
-            node = ir.node(op, values, attributes, domain=domain, num_outputs=len(dtypes), name=name)
+            node = ir.node(
+                op, values, attributes, domain=domain, num_outputs=len(dtypes), name=name
+            )
             for index, (output, dtype) in enumerate(zip(node.outputs, dtypes, strict=True)):
                 output.name = f"{name}:{index}"
                 if dtype is not None:
@@ -58,16 +67,41 @@ class Builder:
         return self.node(op, inputs, [dtype], **attributes)[0]
 
     def custom(
-        self, op: str, inputs: Sequence[Tensor], dtypes: Sequence[ir.DataType], **attributes: Any
-    ) -> list[Tensor]:
-        return self.node(op, inputs, dtypes, DOMAIN, **attributes)
+        self,
+        op: str,
+        inputs: Sequence[Tensor],
+        outputs: dict[str, ir.DataType],
+        wanted: Collection[str] | None = None,
+        **attributes: Any,
+    ) -> dict[str, Tensor]:
+        """One of our ops. The outputs that are not wanted are left out."""
+        tensors = self.node(op, inputs, list(outputs.values()), DOMAIN, **attributes)
+        made = dict(zip(outputs, tensors, strict=True))
+        for name in made.keys() - (made if wanted is None else wanted):
+            made.pop(name).value.name = ""
+        return made
+
+    def input(self, name: str, dtype: ir.DataType, dims: Sequence[Dim] | None) -> Tensor:
+        return Tensor(self, ir.Value(name=name, type=ir.TensorType(dtype))).declared(dims)
 
     def constant(self, value: Any, dtype: ir.DataType = INT64) -> Tensor:
         if isinstance(value, Tensor):
             return value
         array = np.asarray(value, dtype.numpy())
-        name = f"{dtype}{array.shape}{array.tobytes().hex()}"  # makes the node's key exact
-        return self.op("Constant", dtype=dtype, value=ir.Tensor(array, name=name))
+        key = (dtype, array.shape, array.tobytes())
+        if key not in self._constants:
+            self._constants[key] = self.op("Constant", dtype=dtype, value=ir.Tensor(array))
+        return self._constants[key]
+
+    def nodes_for(self, outputs: Iterable[Tensor]) -> list[ir.Node]:
+        """The nodes that `outputs` depend on, in order."""
+        needed = {tensor.value for tensor in outputs}
+        kept = []
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.outputs):
+                needed.update(value for value in node.inputs if value is not None)
+                kept.append(node)
+        return kept[::-1]
 
     def ints(self, *items: int | Tensor) -> Tensor:
         """A vector of numbers and of int64 vectors."""
@@ -141,11 +175,17 @@ class Tensor:
         to = dtype if isinstance(dtype, ir.DataType) else ir.DataType.from_numpy(np.dtype(dtype))
         return self if to == self.value.dtype else self.builder.op("Cast", self, dtype=to, to=to)
 
+    def declared(self, dims: Sequence[Dim] | None) -> Tensor:
+        self.value.shape = None if dims is None else ir.Shape(dims)
+        return self
+
     def dims(self) -> Tensor:
         return self.builder.op("Shape", self, dtype=INT64)
 
     def reshape(self, *dims: int | Tensor) -> Tensor:
-        literal_zeros = {"allowzero": 1} if self.builder.opset >= 14 and -1 not in _ints(dims) else {}
+        literal_zeros = (
+            {"allowzero": 1} if self.builder.opset >= 14 and -1 not in _ints(dims) else {}
+        )
         return self.builder.op("Reshape", self, self.builder.ints(*dims), **literal_zeros)
 
     def unsqueeze(self, *axes: int) -> Tensor:

@@ -24,6 +24,7 @@ class _Form(NamedTuple):
     """What a body cannot leave to its caller's attributes."""
 
     inputs: int
+    outputs: int
     k_list: bool
     kind: str
     work_type: ir.DataType  # holds the scores, or the sums of the values, exactly
@@ -182,7 +183,9 @@ def _label_stats(body: _Body) -> list[Tensor]:
 def _divergence(body: _Body) -> list[Tensor]:
     a, b = _Scores(body, 0), _Scores(body, 1)
     log_p, log_q = (
-        side.log_softmax(body.log(side.values) if body.form.kind == "probabilities" else side.values)
+        side.log_softmax(
+            body.log(side.values) if body.form.kind == "probabilities" else side.values
+        )
         for side in (a, b)
     )
     terms = body.where(log_q == -np.inf, np.inf, body.exp(log_p) * (log_p - log_q))
@@ -266,27 +269,24 @@ def _form_of(node: ir.Node) -> _Form:
         work_type = DOUBLE if any(value.dtype in (DOUBLE, None) for value in scores) else FLOAT
     top_k = node.attributes.get("top_k")
     k_list = top_k is not None and top_k.type == ir.AttributeType.INTS
-    return _Form(len(inputs), k_list, node.attributes.get_string("scores", "logits"), work_type)
+    outputs = max(position for position, value in enumerate(node.outputs, 1) if value.name)
+    kind = node.attributes.get_string("scores", "logits")
+    return _Form(len(inputs), outputs, k_list, kind, work_type)
 
 
 def _function(op: str, form: _Form, opset: int, callers: list[ir.Node]) -> ir.Function:
     body = _Body(opset, form)
-    outputs = _RECIPES[op].write(body)
+    outputs = _RECIPES[op].write(body)[: form.outputs]
     for node in body.nodes:
         for value in node.outputs:
             value.type = None  # the types that depend on the caller's are not known
     graph = ir.Graph(
         [tensor.value for tensor in body.inputs],
         [tensor.value for tensor in outputs],
-        nodes=body.nodes,
+        nodes=body.nodes_for(outputs),
         opset_imports={"": opset},
     )
-    for node in callers:
-        # ONNX Runtime wants a caller to list every output, and onnx.reference every attribute.
-        listed = len(node.outputs)
-        node.resize_outputs(len(outputs))
-        for value in node.outputs[listed:]:
-            value.name = ""
+    for node in callers:  # onnx.reference does not apply a function's own defaults
         for name in sorted((body.attributes & _DEFAULTS.keys()) - node.attributes.keys()):
             node.attributes[name] = ir.AttrInt64(name, _DEFAULTS[name])
     declared = {name: given.type for node in callers for name, given in node.attributes.items()}

@@ -1,0 +1,3 @@
+from ortmetrics._cli import main
+
+main()

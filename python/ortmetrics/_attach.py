@@ -1,0 +1,64 @@
+"""om.attach"""
+
+import dataclasses
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+
+from ortmetrics._errors import OptionError
+from ortmetrics._graph.graft import graft
+from ortmetrics._graph.portable import embed_functions
+from ortmetrics._graph.storage import Model, save_model
+from ortmetrics._metrics.definitions import metrics_named
+from ortmetrics._options import SCORING, Options, PathLike
+from ortmetrics._subject import Subject
+
+
+def attach(
+    model: Model,
+    metrics: str | Iterable[str] = ("top1",),
+    save_to: PathLike | None = None,
+    *,
+    keep_outputs: bool = True,
+    **options: Any,
+) -> onnx.ModelProto:
+    """Returns a copy of `model` that also takes `labels`, and outputs the metrics and their sums.
+
+    Attaching to a grafted model adds to its metrics. The options are `output`, `axis`, `scores`,
+    `threshold`, `ignore_index` and `label_offset`; `weights` and `group_by` name further inputs.
+    """
+    settings = Options.from_keywords(options, [*SCORING, "weights", "group_by"])
+    subject = Subject(model, metrics, settings, to_run=False)
+    wanted = subject.metrics or []
+    if earlier := subject.earlier:
+        for name in SCORING:
+            if getattr(settings, name) is not None and earlier.settings[name] not in (
+                None,
+                subject.settings[name],
+            ):
+                raise OptionError(
+                    f"the model was grafted with {name}={earlier.settings[name]!r}; to change "
+                    "that, attach to the original model"
+                )
+        wanted = metrics_named([*earlier.metrics, *(metric.name for metric in wanted)])
+        subject.options = dataclasses.replace(
+            subject.options,
+            weights=settings.weights or earlier.inputs.get("weights"),
+            group_by=settings.group_by or earlier.inputs.get("groups"),
+        )
+
+    manifest = graft(subject, wanted, keep_outputs)
+    renamed = {"labels": manifest.inputs["labels"]} | manifest.outputs
+    for name, granted in renamed.items():
+        if name != granted:
+            warnings.warn(f"the model already has {name!r}, so ours is {granted!r}", stacklevel=2)
+    if problem := embed_functions(subject.model):
+        warnings.warn(f"this model needs the ortmetrics library to run: {problem}", stacklevel=2)
+    proto = ir.to_proto(subject.model)
+    if save_to is not None:
+        save_model(proto, subject.path, Path(save_to))
+    return proto

@@ -1,0 +1,59 @@
+"""Columns of data: NumPy arrays, or GPU tensors that stay where they are."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import onnxruntime as ort
+from numpy.typing import NDArray
+
+from ortmetrics._errors import DataError
+
+Column = Any
+
+_DLPACK_CUDA = (2, 13)  # device memory, and managed memory
+
+
+def is_on_gpu(value: Any) -> bool:
+    foreign = not isinstance(value, np.ndarray | ort.OrtValue) and hasattr(
+        value, "__dlpack_device__"
+    )
+    return foreign and value.__dlpack_device__()[0] in _DLPACK_CUDA
+
+
+def as_column(value: Any) -> Column:
+    if hasattr(value, "detach"):  # PyTorch exports nothing that tracks gradients
+        value = value.detach().contiguous()
+        if not is_on_gpu(value) and dtype_of(value) == ml_dtypes.bfloat16:
+            value = value.float()
+    if is_on_gpu(value):
+        return value
+    try:
+        return np.asarray(value)
+    except ValueError:  # rows of different lengths
+        return object_array(value)
+
+
+def object_array(items: Any) -> NDArray[np.object_]:
+    return np.fromiter(items, object, len(items))
+
+
+def dtype_of(column: Column) -> np.dtype[Any]:
+    return (
+        np.dtype(str(column.dtype).removeprefix("torch."))
+        if hasattr(column, "detach")
+        else column.dtype
+    )
+
+
+def gpu_value(column: Column) -> ort.OrtValue:
+    """Shares the tensor's memory."""
+    if not hasattr(ort.OrtValue, "from_dlpack"):
+        raise DataError(f"ONNX Runtime {ort.__version__} cannot take GPU tensors; upgrade it")
+    return ort.OrtValue.from_dlpack(column)
+
+
+def on_host(column: Column) -> NDArray[Any]:
+    if not is_on_gpu(column):
+        return column
+    return column.cpu().numpy() if hasattr(column, "cpu") else np.from_dlpack(column, device="cpu")

@@ -1,0 +1,185 @@
+"""Turns chunks into batches: each model's feeds, with the labels, weights and groups."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ortmetrics._data import decoder
+from ortmetrics._data.arrays import Column, on_host
+from ortmetrics._data.chunks import Chunk, Stream
+from ortmetrics._data.inputs import InputReader
+from ortmetrics._data.labels import DEFAULT_NAMES, LabelReader, find_column, require_column
+from ortmetrics._data.values import Numbers
+from ortmetrics._errors import OptionError
+from ortmetrics._subject import Subject
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """For a frozen batch size the arrays are padded past the chunk's length, with ignored labels."""
+
+    chunk: Chunk
+    feeds: list[dict[str, Column]]  # for each model
+    labels: Column  # without a label column, it only marks the ignored rows
+    weights: NDArray[np.float64] | None
+    groups: NDArray[np.int64] | None
+    group_names: Sequence[str]
+
+    @property
+    def extras(self) -> dict[str, Column]:
+        extras = {"labels": self.labels, "weights": self.weights, "groups": self.groups}
+        return {role: value for role, value in extras.items() if value is not None}
+
+
+def frozen_batch(subjects: Sequence[Subject]) -> int | None:
+    sizes = {subject.frozen_batch for subject in subjects} - {None}
+    if len(sizes) > 1:
+        raise OptionError(
+            f"the models have different frozen batch sizes: {sorted(filter(None, sizes))}"
+        )
+    return sizes.pop() if sizes else None
+
+
+class BatchMaker:
+    """The first subject supplies the options, the tokenizer and the class names."""
+
+    def __init__(
+        self, subjects: Sequence[Subject], stream: Stream, first: Chunk, needs_labels: bool
+    ) -> None:
+        self._subject = subject = subjects[0]
+        options = subject.options
+        self._frozen = frozen_batch(subjects)
+        self._is_text = stream.is_text
+        names = (
+            [options.label_column] if options.label_column and not stream.is_text else DEFAULT_NAMES
+        )
+        self._label_column = find_column(first, names)
+        if options.label_column or (needs_labels and not options.shift_labels):
+            self._label_column = require_column(first, names, "the labels")
+        self._weights = options.weights and require_column(first, [options.weights], "the weights")
+        self._groups = options.group_by and require_column(first, [options.group_by], "the groups")
+        reserved = {name for name in (self._label_column, self._weights, self._groups) if name}
+        self._labels = LabelReader(
+            subject, stream.folder_classes if self._label_column else None, stream.notes
+        )
+        self._numbers = Numbers()
+        self._readers = [
+            InputReader(other, subject, first, reserved)
+            if other is subject or other.inputs != subject.inputs
+            else None  # the same inputs are prepared once
+            for other in subjects
+        ]
+        self._checked_shift = stream.is_text or options.shift_labels is not None
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self._label_column or self._subject.options.shift_labels)
+
+    @property
+    def reader(self) -> InputReader:
+        assert self._readers[0]
+        return self._readers[0]
+
+    def make(self, chunk: Chunk) -> Batch:
+        count = len(chunk)
+        padded = chunk
+        if self._frozen and count < self._frozen:
+            rows = np.minimum(np.arange(self._frozen), count - 1).tolist()
+            columns = {name: column[rows] for name, column in chunk.columns.items()}
+            padded = dataclasses.replace(
+                chunk, columns=columns, numbers=[chunk.numbers[i] for i in rows]
+            )
+        for name in filter(None, (self._label_column, self._weights, self._groups)):
+            if name not in chunk.columns:
+                raise chunk.error(f"the column {name!r} is missing")
+        feeds: list[dict[str, Column]] = []
+        for reader in self._readers:
+            feeds.append(reader.read(padded) if reader else feeds[0])
+        labels = self._read_labels(padded, feeds[0])
+        if padded is not chunk:
+            labels = labels.copy()
+            labels[count:] = self._subject.ignore_index
+        return Batch(chunk, feeds, labels, self._read_weights(padded), *self._read_groups(padded))
+
+    def _read_labels(self, chunk: Chunk, feeds: dict[str, Column]) -> Column:
+        subject = self._subject
+        shift = subject.options.shift_labels and not self._is_text
+        tokens = decoder.token_input(subject.inputs)
+        mask = feeds.get("attention_mask", chunk.columns.get("attention_mask"))
+        rank = len(subject.scores.row_dims)
+        if shift and (tokens is None or rank != 2):
+            raise OptionError(
+                "shift_labels needs a model that takes token ids and scores each position"
+            )
+        if self._label_column:
+            column = chunk.columns[self._label_column]
+            labels = self._labels.read(
+                chunk, self._label_column, column, not (self._frozen or shift)
+            )
+        elif shift and tokens:
+            labels = feeds[tokens.name]
+        else:
+            counted = (
+                on_host(mask) != 0 if mask is not None and rank == 2 else np.ones(len(chunk), bool)
+            )
+            counted = counted.reshape(*counted.shape, *[1] * (rank - counted.ndim))
+            return np.where(counted, subject.ignore_index + 1, subject.ignore_index)
+        labels = self._in_row_shape(chunk, labels)
+        if shift:
+            return decoder.shifted(on_host(labels), mask, subject.ignore_index)
+        if not self._checked_shift and tokens and decoder.predicts_tokens(subject):
+            self._checked_shift = True
+            ids, wanted = on_host(feeds[tokens.name]), on_host(labels)
+            scored = wanted != subject.ignore_index
+            if ids.shape == wanted.shape and scored.sum() > 1 and (ids == wanted)[scored].all():
+                raise OptionError(
+                    "the labels equal the input ids; set shift_labels to True to score each next "
+                    "token, or to False to use them as they are"
+                )
+        return labels
+
+    def _in_row_shape(self, chunk: Chunk, labels: Column) -> Column:
+        scores = self._subject.scores
+        shape, rank = tuple(labels.shape), len(scores.row_dims)
+        if len(shape) == rank:
+            return labels
+        if rank == 1 and all(size == 1 for size in shape[1:]):
+            return labels.reshape(-1)
+        if len(shape) == rank + 1 and scores.axis and shape[scores.axis] == 1:
+            return labels.reshape(*shape[: scores.axis], *shape[scores.axis + 1 :])
+        raise chunk.error(
+            f"the labels have shape {list(shape)}, and scores of shape {list(scores.dims)} need "
+            f"class ids of shape {list(scores.row_dims)}"
+        )
+
+    def _per_sample(self, chunk: Chunk, name: str) -> NDArray[Any]:
+        column = on_host(chunk.columns[name])
+        if column.size != len(column):
+            raise chunk.error(
+                f"{name!r} has shape {list(column.shape)}, but takes one value for each sample"
+            )
+        return column.reshape(-1)
+
+    def _read_weights(self, chunk: Chunk) -> NDArray[np.float64] | None:
+        if not (name := self._weights):
+            return None
+        weights = self._numbers.convert(
+            chunk, [name], self._per_sample(chunk, name), np.dtype(np.float64)
+        )
+        if (bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))).size:
+            raise chunk.error(
+                f"{name!r} is {weights[bad[0]]}, but must be finite and not negative", int(bad[0])
+            )
+        return weights
+
+    def _read_groups(self, chunk: Chunk) -> tuple[NDArray[np.int64] | None, list[str]]:
+        if not (name := self._groups):
+            return None, []
+        column = self._per_sample(chunk, name)
+        if column.dtype == object:
+            column = np.array(["" if cell is None else str(cell).strip() for cell in column])
+        names, groups = np.unique(column, return_inverse=True)
+        return groups, names.astype(str).tolist()

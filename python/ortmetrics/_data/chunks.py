@@ -1,0 +1,121 @@
+"""Rows as a reader yields them, each knowing where it came from."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ortmetrics._data.arrays import Column, is_on_gpu
+from ortmetrics._errors import DataError
+
+MAX_SAMPLE_BYTES = 1 << 30  # for one sample that a file declares or compresses
+
+
+@dataclasses.dataclass(frozen=True)
+class Chunk:
+    columns: dict[str, Column]
+    numbers: Sequence[int]  # of each row, as its source counts them
+    source: str = "the data"
+    unit: str = "row"
+    progress: tuple[float, float] | None = None  # the share of the data before and after it
+    decimal_comma: bool = False  # the source's format suggests it
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice) -> Chunk:
+        progress = self.progress
+        if progress:
+            start, stop, _ = rows.indices(len(self))
+            step = (progress[1] - progress[0]) / len(self)
+            progress = (progress[0] + start * step, progress[0] + stop * step)
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return dataclasses.replace(
+            self, columns=columns, numbers=self.numbers[rows], progress=progress
+        )
+
+    def error(self, message: str, row: int | None = None) -> DataError:
+        """About one row, or else the whole chunk."""
+        if row is None and len(self) > 1:
+            return DataError(
+                f"{self.source}, {self.unit}s {self.numbers[0]} to {self.numbers[-1]}: {message}"
+            )
+        return DataError(f"{self.source}, {self.unit} {self.numbers[row or 0]}: {message}")
+
+
+@dataclasses.dataclass
+class Stream:
+    chunks: Iterator[Chunk]
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # stated in the report
+    notes: list[str] = dataclasses.field(default_factory=list)  # may grow during reading
+    batched: bool = False  # the chunks are the user's own batches
+    reuses_memory: bool = False  # the source may overwrite a chunk when asked for the next
+    is_text: bool = False
+    folder_classes: list[str] | None = None
+
+
+def row_count(columns: dict[str, Column], source: str) -> int:
+    lengths = {name: column.shape[0] if column.shape else None for name, column in columns.items()}
+    if len(set(lengths.values())) != 1 or None in lengths.values():
+        found = ", ".join(f"{name!r} has shape {tuple(c.shape)}" for name, c in columns.items())
+        raise DataError(
+            f"{source}: every column needs the same first dimension; {found or 'there are none'}"
+        )
+    return next(iter(lengths.values())) or 0
+
+
+def limited(chunks: Iterable[Chunk], limit: int | None) -> Iterator[Chunk]:
+    """Also leaves out empty chunks. It never asks for a chunk past the limit."""
+    done = 0
+    for chunk in filter(len, chunks):
+        if limit is not None:
+            chunk = chunk[: limit - done]
+            before, after = chunk.progress or (0, 0)
+            progress = (max(before, done / limit), max(after, (done + len(chunk)) / limit))
+            chunk = dataclasses.replace(chunk, progress=progress)
+        yield chunk
+        done += len(chunk)
+        if done == limit:
+            return
+
+
+def rebatched(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
+    """Batches of `size` rows. One falls short at the end, or where rows change shape."""
+    waiting: list[Chunk] = []
+    count = 0
+    for chunk in chunks:
+        if waiting and not _can_join(waiting[0], chunk):
+            yield _joined(waiting)
+            waiting, count = [], 0
+        start = 0
+        while start < len(chunk):
+            part = chunk[start : start + size - count]
+            waiting.append(part)
+            start, count = start + len(part), count + len(part)
+            if count == size or any(map(is_on_gpu, part.columns.values())):
+                yield _joined(waiting)
+                waiting, count = [], 0
+    if waiting:
+        yield _joined(waiting)
+
+
+def _can_join(a: Chunk, b: Chunk) -> bool:
+    def form(chunk: Chunk) -> dict[str, Any]:
+        return {name: (c.shape[1:], c.dtype) for name, c in chunk.columns.items()}
+
+    return a.source == b.source and form(a) == form(b)
+
+
+def _joined(parts: list[Chunk]) -> Chunk:
+    first, last = parts[0], parts[-1]
+    if first is last:
+        return first
+    return dataclasses.replace(
+        first,
+        columns={name: np.concatenate([p.columns[name] for p in parts]) for name in first.columns},
+        numbers=[number for part in parts for number in part.numbers],
+        progress=first.progress and last.progress and (first.progress[0], last.progress[1]),
+    )

@@ -1,0 +1,178 @@
+"""Matches a chunk's columns to a model's inputs."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from ortmetrics._data import decoder
+from ortmetrics._data.arrays import Column, dtype_of, on_host
+from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.image_files import ImageLoader, holds_images
+from ortmetrics._data.images import preprocessing_for
+from ortmetrics._data.tokens import TextEncoder
+from ortmetrics._data.values import Numbers
+from ortmetrics._errors import DataError, listing
+from ortmetrics._subject import Input, Subject
+
+
+class InputReader:
+    """Settles from the first chunk where each input comes from, and then does the same for all."""
+
+    def __init__(
+        self, subject: Subject, context: Subject, first: Chunk, reserved: set[str]
+    ) -> None:
+        """`context` supplies the tokenizer and preprocessing. `reserved` columns are no features."""
+        self._subject, self._context = subject, context
+        self._numbers = Numbers()
+        self._text: TextEncoder | None = None
+        self._images: ImageLoader | None = None
+        self._tokens = decoder.token_input(subject.inputs)
+        self.settings: dict[str, Any] = {}
+
+        self._sources = {
+            spec.name: [spec.name] for spec in subject.inputs if spec.name in first.columns
+        }
+        spare = [
+            name for name in first.columns if name not in reserved and name not in self._sources
+        ]
+        missing = [spec for spec in subject.inputs if spec.name not in self._sources]
+        if self._tokens:
+            missing = [spec for spec in missing if not decoder.is_derived(spec)]
+        if len(missing) == 1 and spare:
+            self._adopt(missing.pop(), first, spare)
+        for spec in subject.inputs:
+            names = self._sources.get(spec.name, [])
+            if len(spec.dims or ()) == 4 and names and holds_images(first.columns[names[0]]):
+                preprocessing = preprocessing_for(context)
+                self._images, self._image_input = (
+                    ImageLoader(spec, names[0], preprocessing),
+                    spec.name,
+                )
+                self.settings["preprocessing"] = dataclasses.asdict(preprocessing)
+        # Without a mask, padding in the ids would go unnoticed; a causal model does not see it.
+        has_mask = self._text or "attention_mask" in first.columns or self._is_ragged(first)
+        if not (has_mask or decoder.predicts_tokens(subject) or subject.options.shift_labels):
+            missing += [
+                spec
+                for spec in subject.inputs
+                if spec.name == "attention_mask" and spec not in missing
+            ]
+        if missing:
+            raise DataError(
+                f"{first.source} has no column for the input {listing(spec.name for spec in missing)}; "
+                f"its columns are {listing(first.columns)}"
+            )
+
+    @property
+    def notes(self) -> list[str]:
+        if self._text and self._text.truncated:
+            return [
+                f"{self._text.truncated:,} texts were cut to the model's {self._text.longest} tokens"
+            ]
+        return []
+
+    def read(self, chunk: Chunk) -> dict[str, Column]:
+        specs = {spec.name: spec for spec in self._subject.inputs}
+        given: dict[str, Column] = {}
+        if self._text and self._tokens:
+            given = self._text.encode(chunk)
+            given[self._tokens.name] = given.pop("input_ids")
+        elif self._tokens and "attention_mask" in specs and self._is_ragged(chunk):
+            rows = chunk.columns[self._sources[self._tokens.name][0]]
+            lengths = np.array([np.size(row) for row in rows])
+            given["attention_mask"] = np.arange(lengths.max()) < lengths[:, None]
+        for name, names in self._sources.items():
+            if absent := [column for column in names if column not in chunk.columns]:
+                raise chunk.error(f"the column {absent[0]!r} is missing")
+            if self._images and name == self._image_input:
+                given[name] = self._images.load(chunk)
+            elif len(names) == 1:
+                given[name] = chunk.columns[names[0]]
+            else:
+                given[name] = _side_by_side([on_host(chunk.columns[column]) for column in names])
+        pad = 0 if self._tokens and "attention_mask" in specs else None
+        feeds = {
+            name: self._fitted(chunk, specs[name], given[name], pad)
+            for name in specs
+            if name in given
+        }
+        for name in specs.keys() - feeds.keys():
+            assert self._tokens
+            shape = tuple(feeds[self._tokens.name].shape)
+            feeds[name] = decoder.derive(
+                specs[name], shape, feeds.get("attention_mask"), self._context
+            )
+        return feeds
+
+    def _is_ragged(self, chunk: Chunk) -> bool:
+        """Token ids as lists, which may differ in length and are not padded yet."""
+        names = self._sources.get(self._tokens.name, []) if self._tokens else []
+        column = chunk.columns[names[0]] if len(names) == 1 else None
+        return column is not None and dtype_of(column) == object and column.ndim == 1
+
+    def _adopt(self, spec: Input, first: Chunk, spare: list[str]) -> None:
+        """Finds the one input that no column is named after."""
+        images = [name for name in spare if holds_images(first.columns[name])]
+        has_words = any(
+            dtype_of(c).kind in "OU" and isinstance(c[0], str)
+            for c in map(first.columns.__getitem__, spare)
+        )
+        wants_text = (
+            spec.name == "input_ids"
+            or self._context.options.tokenizer
+            or self._context.options.text_columns
+        )
+        if spec is self._tokens and has_words and wants_text:
+            self._text = TextEncoder(self._context, first, spare, spec.size(1))
+            self.settings |= {"tokenizer": str(self._text.path), "text_columns": self._text.columns}
+            return
+        if len(images) == 1 and len(spec.dims or ()) == 4:
+            spare = images
+        elif spec.dtype == object and self._context.options.text_columns:
+            spare = list(self._context.options.text_columns)
+        elif len(spare) > 1:
+            sizes = [spec.size(axis) for axis in range(1, len(spec.dims or ()))]
+            features = math.prod(size or 0 for size in sizes) if spec.dims else 0
+            if features not in (0, len(spare)) or any(
+                first.columns[name].ndim > 1 for name in spare
+            ):
+                raise DataError(
+                    f"{first.source} has no column {spec.name!r}, and its other {len(spare)} columns do not "
+                    f"form that input of shape {list(spec.dims or ())}: {listing(spare)}"
+                )
+        self._sources[spec.name] = spare
+
+    def _fitted(self, chunk: Chunk, spec: Input, column: Column, pad: int | None) -> Column:
+        names = self._sources.get(spec.name, [spec.name])
+        if spec.dtype == object:
+            column = column.astype(str).astype(object) if column.dtype != object else column
+            if (
+                absent := np.flatnonzero(np.equal(column, None).reshape(len(column), -1).any(1))
+            ).size:  # type: ignore[call-overload]
+                raise chunk.error(f"{names[0]!r} needs a value", int(absent[0]))
+        else:
+            column = self._numbers.convert(chunk, names, column, spec.dtype, pad)
+        if spec.dims is None:
+            return column
+        sizes = [spec.size(axis) for axis in range(1, len(spec.dims))]
+        shape = tuple(column.shape[1:])
+        if len(shape) == len(sizes) and all(
+            size in (None, got) for size, got in zip(sizes, shape, strict=True)
+        ):
+            return column
+        # Flat features fill any shape of that size. Other shapes may only gain or lose axes of one.
+        wanted = [size or 1 for size in sizes]
+        wide, wanted_wide = ([size for size in s if size != 1] for s in (shape, wanted))
+        if wide == wanted_wide or (len(shape) == 1 and shape[0] == math.prod(wanted)):
+            return column.reshape(len(column), *wanted)
+        raise chunk.error(
+            f"{listing(names, 3)} has shape {list(column.shape)}, and the input {spec.name!r} takes {list(spec.dims)}"
+        )
+
+
+def _side_by_side(columns: list[Any]) -> Any:
+    if any(column.dtype.kind in "OUS" for column in columns):
+        columns = [column.astype(object) for column in columns]
+    return np.stack(columns, 1)

@@ -1,0 +1,248 @@
+"""The nodes between a model's output and the per-row facts about it."""
+
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from ortmetrics._errors import ModelError
+from ortmetrics._graph.builder import BOOL, FLOAT, INT64, Dim, Tensor
+from ortmetrics._metrics.rows import FACTS
+from ortmetrics._subject import Subject, neutral_threshold
+from ortmetrics.reference import BAD_LABEL_RANK, IGNORED_RANK
+
+_FACT_TYPES = dict(zip(FACTS, (INT64, INT64, INT64, FLOAT, FLOAT, INT64), strict=True))
+_COUNT_TYPES = {"accuracy": FLOAT, "hits": INT64, "rows": INT64, "tied": INT64, "nan_rows": INT64}
+_RESIZE_OPSET = 11
+
+Move = Callable[[ir.Value], ir.Value]
+
+
+def _in_place(value: ir.Value) -> ir.Value:
+    return value
+
+
+class Scored:
+    """A model's scores in the form that the ops take: a class axis, and the labels' other axes."""
+
+    def __init__(self, subject: Subject, tensor: Tensor, axis: int, move: Move = _in_place) -> None:
+        """`move` brings a constant of the subject's model into the tensor's graph."""
+        self._move = move
+        self.subject = subject
+        self.tensor = tensor
+        self.axis = axis
+        self.builder = tensor.builder
+        # The ops see labels after the offset.
+        self._ignored = subject.ignore_index + subject.label_offset
+
+    @classmethod
+    def of(
+        cls,
+        subject: Subject,
+        tensor: Tensor,
+        resize_to: Tensor | None = None,
+        move: Move = _in_place,
+    ) -> "Scored":
+        """`resize_to` is labels that may be larger than a segmentation model's scores."""
+        scores = subject.scores
+        axis = scores.axis
+        if scores.form == "binary":
+            tensor = _real(subject, tensor, move)
+            tensor = tensor if tensor.dtype.itemsize == 8 else tensor.astype(FLOAT)
+        if axis is None:
+            tensor, axis = tensor.unsqueeze(len(scores.dims)), len(scores.dims)
+        if scores.row_dims != scores.full_row_dims:
+            tensor, axis = tensor.reshape(-1, scores.width or tensor.dims()[axis : axis + 1]), 1
+        if resize_to:
+            tensor = _resized(_real(subject, tensor, move), axis, resize_to)
+        return cls(subject, tensor, axis, move)
+
+    @property
+    def classes(self) -> int | Tensor:
+        return self.subject.classes or self.tensor.dims()[self.axis : self.axis + 1]
+
+    def ranked(self) -> Tensor:
+        """What decides the prediction. A binary score competes with the threshold."""
+        if self.subject.threshold is None:
+            return self.tensor
+        return self._paired(self._filled(self.subject.threshold))
+
+    def distribution(self) -> Tensor:
+        """What the probabilities come from."""
+        if self.subject.threshold is None:
+            return _real(self.subject, self.tensor, self._move)
+        b, kind = self.builder, self.subject.scores.kind
+        if kind == "logits":
+            return self._paired(self._filled(0))
+        return self._paired(
+            1 - self.tensor if kind == "probabilities" else b.log(1 - b.exp(self.tensor))
+        )
+
+    def counts(self, labels: Tensor, ks: Sequence[int]) -> dict[str, Tensor]:
+        """One accuracy op. Class ids take one k, and have no ties or NaNs."""
+        b = self.builder
+        if self.subject.scores.form != "ids":
+            inputs = [self.ranked(), labels]
+            return b.custom(
+                "Accuracy",
+                inputs,
+                _COUNT_TYPES,
+                top_k=list(ks),
+                axis=self.axis,
+                ignore_index=self._ignored,
+            )
+        ids = self._ids()
+        if self.subject.scores.width != ks[0]:
+            ids = ids.slice(0, ks[0], -1)
+        outputs = {name: _COUNT_TYPES[name] for name in ("accuracy", "hits", "rows")}
+        return b.custom("AccuracyFromIndices", [ids, labels], outputs, ignore_index=self._ignored)
+
+    def facts(self, labels: Tensor, wanted: Collection[str]) -> dict[str, Tensor]:
+        if self.subject.scores.form == "ids":
+            return self._facts_of_ids(labels)
+        losses = {"nll", "confidence"} & set(wanted)
+        if not losses:
+            return self._label_stats(self.ranked(), labels, wanted)
+        if self.subject.threshold in (None, neutral_threshold(self.subject.scores.kind)):
+            return self._label_stats(self.distribution(), labels, wanted)
+        # A threshold changes the decisions, but not the probabilities.
+        decisions = self._label_stats(self.ranked(), labels, {*wanted, "above"} - losses)
+        return self._label_stats(self.distribution(), labels, {*losses, "above"}) | decisions
+
+    def _label_stats(
+        self, scores: Tensor, labels: Tensor, wanted: Collection[str]
+    ) -> dict[str, Tensor]:
+        kind = self.subject.scores.kind or "logits"
+        return self.builder.custom(
+            "LabelStats",
+            [scores, labels],
+            _FACT_TYPES,
+            wanted,
+            axis=self.axis,
+            ignore_index=self._ignored,
+            scores=kind,
+        )
+
+    def _ids(self) -> Tensor:
+        """As [..., k]."""
+        ids, rank = self.tensor.astype(INT64), len(self.subject.scores.row_dims)
+        if self.axis == rank:
+            return ids
+        order = [*range(self.axis), *range(self.axis + 1, rank + 1), self.axis]
+        return self.builder.op("Transpose", ids, perm=order)
+
+    def _facts_of_ids(self, labels: Tensor) -> dict[str, Tensor]:
+        """For weights and groups, which need a result for each row."""
+        b, ids = self.builder, self._ids()
+        last = len(self.subject.scores.row_dims)
+        labels = labels.reshape(ids.dims()[:last])
+        matches = b.concatenate([ids, labels.unsqueeze(last)], last) == labels.unsqueeze(last)
+        rank = b.op("ArgMax", matches.astype(FLOAT), dtype=INT64, axis=last, keepdims=0)
+        rank = b.where(
+            labels == self._ignored, IGNORED_RANK, b.where(labels < 0, BAD_LABEL_RANK, rank)
+        )
+        return {"rank": rank, "above": rank, "ties": rank * 0, "prediction": ids.take(0, last)}
+
+    def _filled(self, value: float) -> Tensor:
+        return self.builder.op(
+            "Expand", self.builder.constant(value, self.tensor.dtype), self.tensor.dims()
+        )
+
+    def _paired(self, negative: Tensor) -> Tensor:
+        return self.builder.concatenate([negative, self.tensor], self.axis)
+
+
+def divergence(reference: Scored, candidate: Scored) -> dict[str, Tensor]:
+    kinds = [side.subject.scores.kind for side in (reference, candidate)]
+    b = reference.builder
+    if not all(side.subject.scores.has_probabilities for side in (reference, candidate)):
+        inputs, wanted = [reference.ranked(), candidate.ranked()], ["agree"]
+    else:
+        inputs, wanted = [reference.distribution(), candidate.distribution()], ["kl", "agree"]
+        if kinds.count("probabilities") == 1:
+            position = kinds.index("probabilities")
+            inputs[position] = b.log(inputs[position].astype(FLOAT))
+    kind = "probabilities" if kinds.count("probabilities") == 2 else "logits"
+    outputs = {"kl": FLOAT, "agree": BOOL}
+    results = b.custom("Divergence", inputs, outputs, wanted, axis=reference.axis, scores=kind)
+    if "kl" in wanted and reference.subject.options.threshold is not None:
+        inputs = [reference.ranked(), candidate.ranked()]
+        results |= b.custom("Divergence", inputs, outputs, ["agree"], axis=reference.axis)
+    return results
+
+
+def _real(subject: Subject, tensor: Tensor, move: Move) -> Tensor:
+    """Integer scores with their scale applied; others as they are."""
+    if tensor.value.dtype is None or not tensor.dtype.is_integer():
+        return tensor
+    b = tensor.builder
+    scaling = [Tensor(b, move(value)) for value in subject.scores.scaling]
+    return (
+        b.op("DequantizeLinear", tensor, *scaling, dtype=FLOAT) if scaling else tensor.astype(FLOAT)
+    )
+
+
+def label_positions(subject: Subject, labels: Tensor) -> Tensor:
+    """Labels as the ops take them: at least 32 bits wide, and offset."""
+    return (
+        labels.astype(INT64) + subject.label_offset
+        if subject.label_offset
+        else labels.astype(INT64)
+    )
+
+
+def encode_class_ids(subject: Subject, labels: Tensor) -> Tensor:
+    """From the model's own class ids to positions. The empty string is the ignored name."""
+    ids = subject.class_ids or []
+    positions = [position - subject.label_offset for position in range(len(ids))]
+    text = isinstance(ids[0], str)
+    mapping = dict(zip(ids, positions, strict=True)) | {
+        "" if text else subject.ignore_index: subject.ignore_index
+    }
+    imports = subject.model.opset_imports
+    if imports.get("ai.onnx.ml", 2) < 2 and any(
+        n.op_type == "LabelEncoder" for n in subject.model.graph
+    ):
+        raise ModelError("the model's version 1 LabelEncoder rules out mapping its class ids")
+    imports["ai.onnx.ml"] = max(imports.get("ai.onnx.ml", 2), 2)
+    return labels.builder.node(
+        "LabelEncoder",
+        [labels],
+        [INT64],
+        "ai.onnx.ml",
+        **{"keys_strings" if text else "keys_int64s": list(mapping)},
+        values_int64s=list(mapping.values()),
+        default_int64=np.iinfo(np.int32).min,
+    )[0]
+
+
+def may_need_resize(
+    subject: Subject, label_shape: Sequence[int] | None = None, known: dict[Dim, int] | None = None
+) -> bool:
+    """Whether segmentation scores may be smaller than their labels, going by shapes alone.
+
+    `known` gives the sizes of the inputs' symbolic dimensions.
+    """
+    plane = subject.scores.row_dims[1:]
+    images = [spec.dims for spec in subject.inputs if spec.dims and len(spec.dims) == 4]
+    if len(plane) != 2 or subject.scores.form == "ids" or not images:
+        return False
+    if label_shape is None:
+        same = None not in plane and plane in (images[0][2:], images[0][1:3])
+        return not same and subject.model.opset_imports[""] >= _RESIZE_OPSET
+    sizes = [dim if isinstance(dim, int) else (known or {}).get(dim) for dim in plane]
+    if None in sizes:
+        return subject.model.opset_imports[""] >= _RESIZE_OPSET
+    pairs = list(zip(sizes, label_shape[1:], strict=True))
+    return all((size or 0) < label for size, label in pairs)
+
+
+def _resized(scores: Tensor, axis: int, labels: Tensor) -> Tensor:
+    """Bilinear, without aligned corners: PyTorch's default, and Hugging Face's protocol."""
+    b = scores.builder
+    if b.opset < _RESIZE_OPSET:
+        raise ModelError(f"scores smaller than the labels need opset {_RESIZE_OPSET} to be resized")
+    dims, plane = scores.dims(), labels.dims()[1:]
+    sizes = b.ints(dims[:2], plane) if axis == 1 else b.ints(dims[:1], plane, dims[3:])
+    unused = b.constant([], FLOAT) if b.opset < 13 else None
+    return b.op("Resize", scores, unused, unused, sizes, mode="linear")

@@ -1,0 +1,138 @@
+"""Runs batches on one thread while the caller's thread reads and prepares the next."""
+
+import contextlib
+import itertools
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from ortmetrics._data.arrays import is_on_gpu, on_host
+from ortmetrics._data.batches import Batch, BatchMaker, frozen_batch
+from ortmetrics._data.decoder import LAST_POSITION_ONLY
+from ortmetrics._data.sources import open_data
+from ortmetrics._errors import DataError, Error, ModelError
+from ortmetrics._graph.head import ROW_CHECK
+from ortmetrics._report.progress import progress_bar
+from ortmetrics._runtime import Device, RunFailure
+from ortmetrics._subject import Subject
+
+_PROGRESS_SECONDS = 0.2
+
+
+class Feed:
+    """The data for one or two models, opened and with its first batch ready."""
+
+    def __init__(
+        self, data: Any, subjects: Sequence[Subject], device: Device, needs_labels: bool
+    ) -> None:
+        self._subject = subjects[0]
+        self.stream = open_data(data, self._subject, frozen_batch(subjects), device.has_cuda)
+        chunk = next(self.stream.chunks, None)
+        if chunk is None:
+            name = data if isinstance(data, str) or hasattr(data, "__fspath__") else "the data"
+            raise DataError(
+                f"{name} is empty: it has {'under two tokens' if self.stream.is_text else 'no rows'}"
+            )
+        self.maker = BatchMaker(subjects, self.stream, chunk, needs_labels)
+        self.first = self.maker.make(chunk)
+        self.samples = 0
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        options = self._subject.options
+        names = ("weights", "group_by", "shift_labels", "limit")
+        given = {name: value for name in names if (value := getattr(options, name)) is not None}
+        return given | self.stream.settings | self.maker.reader.settings
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.stream.notes, *self.maker.reader.notes]
+
+    def run(self, score: Callable[[Batch], None], running_value: Callable[[], str] = str) -> None:
+        """Both callbacks run on the other thread, where Ctrl-C cannot leave a batch half counted."""
+        shown = -_PROGRESS_SECONDS
+
+        def step(batch: Batch) -> None:
+            nonlocal shown
+            with self._explaining(batch):
+                score(batch)
+            self.samples += len(batch.chunk)
+            if show and time.monotonic() - shown > _PROGRESS_SECONDS:
+                shown = time.monotonic()
+                show(
+                    batch.chunk.progress and batch.chunk.progress[1], self.samples, running_value()
+                )
+
+        pending: deque[Future[None]] = deque()
+        with progress_bar(self._subject.options.progress) as show:
+            worker = ThreadPoolExecutor(1, "ortmetrics")
+            try:
+                for batch in itertools.chain(
+                    [self.first], map(self.maker.make, self.stream.chunks)
+                ):
+                    pending.append(worker.submit(step, batch))
+                    # GPU tensors are not copied, so a source that may refill them has to wait.
+                    shared = self.stream.reuses_memory and any(
+                        map(is_on_gpu, batch.chunk.columns.values())
+                    )
+                    while len(pending) > (0 if shared else 1):
+                        pending.popleft().result()
+                while pending:
+                    pending.popleft().result()
+            except KeyboardInterrupt:
+                worker.shutdown()  # the batches already read still count
+                raise
+            finally:
+                worker.shutdown(cancel_futures=True)
+
+    @contextlib.contextmanager
+    def _explaining(self, batch: Batch) -> Iterator[None]:
+        try:
+            yield
+        except RunFailure as failure:
+            raise self._explained(str(failure), batch) from None
+
+    def _explained(self, message: str, batch: Batch) -> Error:
+        if match := re.search(
+            r"label -?\d+ at row \d+ is outside the valid range \[0, (\w+)\)", message
+        ):
+            return _bad_label(self._subject, batch, float(match[1]))
+        if ROW_CHECK in message or "labels has shape" in message:
+            if self.stream.is_text:
+                return ModelError(
+                    f"the model's scores do not cover the window: {LAST_POSITION_ONLY}"
+                )
+            detail = (
+                message.partition("labels has shape")[2].partition("but")[2]
+                or " the scores' rows differ"
+            )
+            return batch.chunk.error(
+                f"the labels have shape {list(batch.labels.shape)}, but{detail}"
+            )
+        if "SparseToDense node" in message and self._subject.scores.kind != "logits":
+            return batch.chunk.error(
+                "a confidence is over 1, so the scores are not the kind that was given"
+            )
+        if match := re.search(r"reference has shape .*", message):
+            return ModelError(f"the two models' scores differ: {match[0]}")
+        return ModelError(str(batch.chunk.error(f"the model failed: {message}")))
+
+
+def _bad_label(subject: Subject, batch: Batch, classes: float) -> DataError:
+    labels = on_host(batch.labels).astype(np.int64)
+    offset = subject.label_offset
+    bad = (labels != subject.ignore_index) & ((labels + offset < 0) | (labels + offset >= classes))
+    place = np.unravel_index(bad.argmax(), bad.shape)
+    label = labels[place]
+    advice = f"if it marks rows to skip, set ignore_index to {label}"
+    if label + offset == classes:
+        advice = f"if labels count from 1, set label_offset to {offset - 1}; {advice}"
+    valid = f"[{-offset}, {classes - offset:.0f})"
+    return batch.chunk.error(
+        f"label {label} is outside the valid range {valid}; {advice}", int(place[0])
+    )

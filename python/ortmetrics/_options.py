@@ -1,0 +1,80 @@
+"""The keywords that attach, evaluate, compare and validate share."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from ortmetrics._errors import OptionError, listing
+from ortmetrics.ops import ScoreKind, check_kind
+
+if TYPE_CHECKING:
+    from ortmetrics._data.images import Preprocessing
+
+PathLike = str | os.PathLike[str]
+
+# The options that decide what a graft computes. A grafted model remembers them.
+SCORING = ("output", "axis", "scores", "threshold", "ignore_index", "label_offset")
+
+_LEAST = {"batch_size": 1, "threads": 1, "limit": 1, "window": 2, "stride": 1, "chunk_rows": 0}
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """None means: infer it from the graph, or use the default. docs/python.md explains each."""
+
+    output: str | None = None
+    axis: int | None = None
+    scores: ScoreKind | None = None
+    threshold: float | None = None
+    ignore_index: int | None = None
+    label_offset: int | None = None
+    weights: str | None = None
+    group_by: str | None = None
+
+    batch_size: int | None = None
+    device: str = "auto"
+    threads: int | None = None
+    limit: int | None = None
+    chunk_rows: int | None = None
+    progress: bool = False
+
+    label_column: str | None = None
+    text_columns: Sequence[str] | None = None
+    tokenizer: PathLike | None = None
+    preprocessing: Preprocessing | PathLike | None = None
+    window: int | None = None
+    stride: int | None = None
+    shift_labels: bool | None = None
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any], allowed: Sequence[str] = ()) -> Options:
+        allowed = allowed or [field.name for field in dataclasses.fields(cls)]
+        if unknown := keywords.keys() - set(allowed):
+            raise OptionError(
+                f"unknown option {listing(unknown)}; the choices are {listing(allowed, 99)}"
+            )
+        return cls(**keywords)
+
+    def __post_init__(self) -> None:
+        for name in ("axis", "ignore_index", "label_offset", *_LEAST):
+            value = getattr(self, name)
+            if value is None:
+                continue
+            if not isinstance(value, Integral) or abs(int(value)) >= 2**62:
+                raise OptionError(f"{name} is {value!r}, but must be an integer below 2**62")
+            if name in _LEAST and int(value) < _LEAST[name]:
+                raise OptionError(f"{name} is {value}, but must be at least {_LEAST[name]}")
+            object.__setattr__(self, name, int(value))
+        for name in ("output", "weights", "group_by", "label_column", "device"):
+            if not isinstance(getattr(self, name), str | None):
+                raise OptionError(
+                    f"{name} must be a name, not {type(getattr(self, name)).__name__}"
+                )
+        if self.scores is not None:
+            check_kind(self.scores)
+        if isinstance(self.text_columns, str):
+            object.__setattr__(self, "text_columns", [self.text_columns])

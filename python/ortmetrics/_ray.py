@@ -1,0 +1,82 @@
+"""Evaluates a Ray Data dataset: a session for each worker, and a merge of their sums."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from ortmetrics import _errors
+from ortmetrics._evaluate import Evaluator
+from ortmetrics._graph.storage import Model
+from ortmetrics._metrics.definitions import metrics_named
+from ortmetrics._options import Options
+from ortmetrics._report.report import Report
+
+_CORES_FOR_EACH_WORKER = 4
+
+
+class _Worker:
+    """Its results are rows of the output, which Ray delivers once even when it retries a block."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments = arguments
+        self._evaluator: Evaluator | None = None
+
+    def __call__(self, block: dict[str, Any]) -> dict[str, list[str]]:
+        try:
+            self._evaluator = self._evaluator or Evaluator(*self._arguments)
+            result = {"report": self._evaluator.run(block).to_dict()}
+        except _errors.Error as error:  # Ray would bury the message in its own exception
+            result = {"error": {"kind": type(error).__name__, "message": str(error)}}
+        return {"result": [json.dumps(result)]}
+
+
+def evaluate_on_ray(
+    model: Model,
+    dataset: Any,
+    metrics: str | Iterable[str] | None,
+    options: Options,
+    details: bool,
+    workers: int | None,
+) -> Report:
+    if workers is not None and workers < 1:
+        raise _errors.OptionError(f"workers is {workers}, but must be at least 1")
+    names = None if metrics is None else [metric.name for metric in metrics_named(metrics)]
+    if not ray.is_initialized():
+        ray.init()
+    resources = ray.cluster_resources()
+    cores, gpus = (
+        int(resources.get("CPU", 1)),
+        int(resources.get("GPU", 0)) * (options.device != "cpu"),
+    )
+    workers = workers or gpus or max(cores // _CORES_FOR_EACH_WORKER, 1)
+    share = (cores - 1) / workers  # one core stays free to read the data
+    if options.limit:
+        dataset = dataset.limit(options.limit)
+    options = dataclasses.replace(
+        options, limit=None, progress=False, threads=options.threads or max(cores // workers, 1)
+    )
+    if isinstance(model, str | os.PathLike):
+        model = Path(model).absolute()
+    results = dataset.map_batches(
+        _Worker,
+        fn_constructor_args=(model, names, options, details),
+        batch_size=None,
+        compute=ray.data.ActorPoolStrategy(size=workers),
+        num_cpus=min(int(share), _CORES_FOR_EACH_WORKER) or share,
+        num_gpus=min(gpus / workers, 1),
+    )
+    total: Report | None = None
+    for row in results.iter_rows():
+        result = json.loads(row["result"])
+        if error := result.get("error"):
+            raise getattr(_errors, error["kind"])(f"in a block of the dataset: {error['message']}")
+        report = Report.from_dict(result["report"])
+        total = report if total is None else total + report
+    if total is None:
+        raise _errors.DataError("the dataset is empty: it has no rows")
+    return total

@@ -1,0 +1,147 @@
+"""Windows of running text, and the inputs that decoders want."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from scipy.special import log_softmax
+from support.models import counts, language_model, parse, save, scores_of, word_tokenizer
+
+import ortmetrics as om
+from ortmetrics._data import windows
+
+IDS = np.random.default_rng(0).integers(2, 300, size=101)
+
+
+def token_losses(window, stride):
+    """Each token is scored in the first window that holds it past the first position."""
+    losses = {}
+    for start in range(0, len(IDS), stride):
+        ids = IDS[start : start + window]
+        logs = log_softmax(scores_of(language_model(), {"input_ids": ids[None]})[0].astype("f8"), 1)
+        for position in range(1, len(ids)):
+            losses.setdefault(start + position, -logs[position - 1, ids[position]])
+    return list(losses.values())
+
+
+def assert_scores_like(report, window=20, stride=20):
+    losses = token_losses(window, stride)
+    assert report["perplexity"].total == len(losses)
+    assert report["perplexity"].value == pytest.approx(np.exp(np.mean(losses)), rel=1e-3)
+
+
+@pytest.mark.parametrize(("window", "stride"), [(20, 20), (16, 16), (20, 7), (20, 19), (20, 1), (500, 500)])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_no_token_is_scored_twice(device, window, stride, frozen):
+    model = language_model(dims=f"2, {window}" if frozen else "B, T")
+    assert_scores_like(om.evaluate(model, IDS, window=window, stride=stride, device=device), window, stride)
+
+
+def test_a_file_a_string_and_ids_agree(tmp_path):
+    path = save(language_model(), tmp_path, {"n_positions": 20})
+    word_tokenizer([f"w{i}" for i in range(2, 300)], tmp_path)
+    text = "\r\n".join(f"w{i}" for i in IDS)
+    (tmp_path / "text.txt").write_bytes(text.encode("utf-8-sig"))
+    for data in (tmp_path / "text.txt", om.Text(text), om.Text(IDS.tolist())):
+        assert_scores_like(report := om.evaluate(path, data))
+    assert "95 tokens in 5 windows" in str(report) and "window=20, stride=20" in str(report)
+    assert om.evaluate(path, om.Text(text), limit=2)["top1"].total == 38
+    assert om.validate(path, om.Text(text), ["perplexity", "top5"]).samples == 5
+
+
+def test_text_in_blocks_gets_the_ids_of_the_whole(monkeypatch):
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
+
+    rng = np.random.default_rng(1)
+    text = "".join(rng.choice(["the", " cat", "s", "  ", "\n\n", "é", "日本", "🙂", "a" * 90, "."], 4000))
+    monkeypatch.setattr(windows, "_BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr(windows, "_CONTEXT_CHARACTERS", 100)
+    for splitter in (pre_tokenizers.ByteLevel(), pre_tokenizers.Metaspace(prepend_scheme="first", split=False)):
+        tokenizer = Tokenizer(models.BPE())
+        tokenizer.pre_tokenizer = splitter
+        tokenizer.train_from_iterator([text], trainers.BpeTrainer(vocab_size=60, special_tokens=["<s>"], show_progress=False))
+        tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+        blocks = [ids for ids, _ in windows._tokenized(text, tokenizer)]
+        assert len(blocks) > 20 and np.concatenate(blocks).tolist() == tokenizer.encode(text).ids
+
+
+def test_batches_of_token_ids_must_say_whether_to_shift():
+    ids = IDS[:100].reshape(5, 20)
+    assert_scores_like(om.evaluate(language_model(), {"input_ids": ids}, shift_labels=True))
+    with pytest.raises(om.OptionError, match="set shift_labels"):
+        om.evaluate(language_model(), {"input_ids": ids, "labels": ids})
+    mask = np.arange(20) < np.array([20, 20, 20, 9, 1])[:, None]
+    padded = om.evaluate(language_model(), {"input_ids": ids, "attention_mask": mask}, shift_labels=True)
+    assert counts(padded)[1] == 3 * 19 + 8
+
+
+DECODER_INPUTS = ", int64[B, L] attention_mask, int64[B, T] position_ids, float[B, 2, P, head] past"
+# Right only if the mask is all ones, the positions count up and the cache is empty with heads of 16.
+DECODER_HEAD = """
+    counted = CumSum <exclusive = 1> (attention_mask, one)
+    drift = Sub(counted, position_ids)
+    dims = Shape <start = 2> (past)
+    excess = Sub(dims, empty)
+    a = ReduceL1 <keepdims = 0> (drift)
+    b = ReduceL1 <keepdims = 0> (excess)
+    wrong = Add(a, b)
+    real = Cast <to = 1> (wrong)
+    checked = Add(hidden, real)
+    present = Neg(past)
+"""
+
+
+def decoder(head="logits = MatMul(checked, w)", inputs=""):
+    model = language_model(DECODER_HEAD + head, DECODER_INPUTS + inputs, empty=[0, 16])
+    model.graph.output.append(onnx.helper.make_tensor_value_info("present", onnx.TensorProto.FLOAT, [None] * 4))
+    text = onnx.printer.to_text(model).replace("past", '"past_key_values.0.key"').replace("present", '"present.0.key"')
+    renamed = onnx.parser.parse_model(text)
+    renamed.graph.ClearField("initializer")
+    renamed.graph.initializer.extend(model.graph.initializer)
+    return renamed
+
+
+def test_masks_positions_and_empty_caches_are_supplied(tmp_path, device):
+    path = save(decoder(), tmp_path)
+    with pytest.raises(om.ModelError, match=r"config\.json"):
+        om.evaluate(path, IDS, window=20)
+    (tmp_path / "genai_config.json").write_text(json.dumps({"model": {"decoder": {"head_size": 16}}}))
+    assert_scores_like(om.evaluate(path, IDS, window=20, device=device))
+
+
+def test_a_merged_decoder(tmp_path):
+    branches = """logits = If(use_cache_branch) <
+        then_branch = a () => (float[B, T, 300] cached) { n = Neg(checked) cached = MatMul(n, w) },
+        else_branch = b () => (float[B, T, 300] fresh) { fresh = MatMul(checked, w) }
+    >"""
+    path = save(decoder(branches, ", bool[1] use_cache_branch"), tmp_path, {"n_embd": 32, "n_head": 2})
+    assert_scores_like(report := om.evaluate(path, IDS, window=20))
+    assert report.settings["head"] == "chunked"
+
+
+@pytest.mark.parametrize("dims", ["B, 1, 300", "B, T, 300"])  # declared, or not
+@pytest.mark.parametrize("chunk_rows", [0, None])
+def test_last_position_logits_are_refused(dims, chunk_rows):
+    text = f"""g (int64[B, T] input_ids) => (float[{dims}] logits) {{
+        embedded = Gather(table, input_ids)
+        last = Gather <axis = 1> (embedded, end)
+        logits = MatMul(last, w)
+    }}"""
+    model = parse(text, table=np.ones((300, 4), "f4"), w=np.ones((4, 300), "f4"), end=[-1])
+    with pytest.raises(om.ModelError, match="only the last position"):
+        om.evaluate(model, IDS, window=20, chunk_rows=chunk_rows)
+
+
+@pytest.mark.parametrize(
+    ("options", "ids", "message"),
+    [
+        ({}, IDS, "set window"),
+        ({"window": 8, "stride": 9}, IDS, "would skip tokens"),
+        ({"window": 8}, IDS[:1], "under two tokens"),
+        ({"window": 8}, "some text", "needs a tokenizer.json"),
+    ],
+)
+def test_bad_protocols(options, ids, message):
+    with pytest.raises(om.Error, match=message):
+        om.evaluate(language_model(), om.Text(ids), **options)

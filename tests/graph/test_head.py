@@ -1,0 +1,71 @@
+"""A head that runs in chunks gives what the plain graph gives."""
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime import quantization
+from support.models import language_model, save
+
+import ortmetrics as om
+
+IDS = np.random.default_rng(0).integers(300, size=230)
+CONSTANTS = {"cap": np.float32(3), "flat": [-1, 32], "back": [-1, 23, 300], "by_position": np.float32(np.arange(23)[:, None] / 9)}
+METRICS = ["perplexity", "top1", "top5", "ece", "f1"]
+
+ROW_WISE = {
+    "matmul": "logits = MatMul(hidden, w)",
+    "tied": "t = Transpose(table) logits = MatMul(hidden, t)",
+    "bias": "h = MatMul(hidden, w) logits = Add(bias, h)",
+    "softcap": "h = MatMul(hidden, w) a = Div(h, cap) b = Tanh(a) logits = Mul(b, cap)",
+    "cast": "h = MatMul(hidden, w) a = Cast <to = 11> (h) logits = Cast <to = 1> (a)",
+    "gemm": "a = Reshape(hidden, flat) h = Gemm <transB = 1> (a, table, bias) logits = Reshape(h, back)",
+    "log_softmax": "h = MatMul(hidden, w) logits = LogSoftmax <axis = 2> (h)",
+}
+NOT_ROW_WISE = {
+    "by_position": "h = MatMul(hidden, w) logits = Mul(h, by_position)",
+    "two_paths": "h = MatMul(hidden, w) g = Tanh(h) logits = Add(h, g)",
+    "across_rows": "h = MatMul(hidden, w) logits = CumSum(h, one)",
+}
+
+
+def assert_same_either_way(model, device, head):
+    chunked, plain = (om.evaluate(model, IDS, METRICS, window=23, batch_size=3, chunk_rows=n, device=device) for n in (16, 0))
+    assert (chunked.settings["head"], plain.settings["head"]) == (head, "plain")
+    tolerance = 1e-5 if device == "cpu" else 1e-3  # cuBLAS picks its arithmetic by shape
+    for name in METRICS:
+        assert chunked[name].value == pytest.approx(plain[name].value, rel=tolerance, abs=tolerance / 10)
+
+
+@pytest.mark.parametrize("name", ROW_WISE | NOT_ROW_WISE)
+def test_heads(device, name):
+    model = language_model((ROW_WISE | NOT_ROW_WISE)[name], **CONSTANTS)
+    assert_same_either_way(model, device, "chunked" if name in ROW_WISE else "plain")
+
+
+def test_chunks_are_the_default():
+    assert om.evaluate(language_model(), IDS, window=23).settings["head"] == "chunked"
+
+
+@pytest.mark.parametrize("form", ["dynamic", "int4"])
+def test_quantized_heads(tmp_path, form):
+    source, path = save(language_model(ROW_WISE["bias"]), tmp_path), tmp_path / "small.onnx"
+    if form == "dynamic":
+        quantization.quantize_dynamic(source, path)
+    else:
+        module = pytest.importorskip("onnxruntime.quantization.matmul_nbits_quantizer")
+        quantizer = module.MatMulNBitsQuantizer(onnx.load(source), block_size=32)
+        quantizer.process()
+        quantizer.model.save_model_to_file(str(path), True)
+    assert_same_either_way(path, "cpu", "chunked")
+
+    chunked, plain = (om.compare(source, path, IDS, window=23, chunk_rows=n, device="cpu") for n in (16, 0))
+    assert chunked.reference.settings["head"] == "chunked" and chunked.kl.value > 1e-4
+    assert chunked.kl.value == pytest.approx(plain.kl.value, rel=1e-3)
+    assert chunked.agreement == plain.agreement
+    assert chunked["perplexity"].ratio_interval == pytest.approx(plain["perplexity"].ratio_interval, rel=1e-5)
+
+
+def test_labels_that_do_not_fit_the_rows_are_not_recycled():
+    data = {"input_ids": IDS.reshape(10, 23), "labels": IDS.reshape(10, 23)[:, :20]}
+    with pytest.raises(om.DataError, match=r"the labels have shape \[8, 20\]"):
+        om.evaluate(language_model(), data, "top1")
