@@ -45,7 +45,7 @@ class SessionPool final : public cpu::Pool {
   Ort::KernelContext context_;
 };
 
-Kernel bind_cpu(Compute compute) {
+Kernel bind_cpu(Compute compute, const Attributes& /*attributes*/) {
   return [compute = std::move(compute), target = cpu::chosen_target()](OrtKernelContext* context) {
     const SessionPool pool(context);
     compute(Call(context), *target.make_backend(pool));
@@ -66,6 +66,8 @@ class SessionScratch final : public cuda::Scratch {
   void* allocate(size_t bytes) override {
     const Ort::MemoryInfo memory("Cuda", OrtArenaAllocator, device_, OrtMemTypeDefault);
     if (!allocator_) allocator_ = Ort::KernelContext(context_).GetAllocator(*memory);
+    // Out of memory, GetScratchBuffer ends the process. Alloc throws, so it goes first.
+    allocator_->Free(allocator_, allocator_->Alloc(allocator_, bytes));
     void* buffer = nullptr;
     Ort::ThrowOnError(
         Ort::GetApi().KernelContext_GetScratchBuffer(context_, memory, bytes, &buffer));
@@ -79,13 +81,14 @@ class SessionScratch final : public cuda::Scratch {
   std::vector<void*> buffers_;
 };
 
-Kernel bind_cuda(Compute compute) {
-  return [compute = std::move(compute)](OrtKernelContext* context) {
+Kernel bind_cuda(Compute compute, const Attributes& attributes) {
+  const bool wait = attributes.integer("wait").value_or(1) != 0;
+  return [compute = std::move(compute), wait](OrtKernelContext* context) {
     const Ort::KernelContext kernel_context(context);
     const int device = kernel_context.GetInput(0).GetTensorMemoryInfo().GetDeviceId();
     SessionScratch scratch(context, device);
     compute(Call(context),
-            *cuda::make_backend(device, kernel_context.GetGPUComputeStream(), scratch));
+            *cuda::make_backend(device, kernel_context.GetGPUComputeStream(), scratch, wait));
   };
 }
 #endif

@@ -9,7 +9,7 @@ using Kernel = std::function<void(OrtKernelContext*)>;
 
 struct Provider {
   const char* name;
-  Kernel (*bind)(Compute);
+  Kernel (*bind)(Compute, const Attributes&);
 };
 
 extern const Provider kCpuProvider;

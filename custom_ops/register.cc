@@ -72,7 +72,8 @@ class Registration : public OrtCustomOp {
     std::string title = op_.name;
     return guarded(title, [&] {
       title += " node '" + Ort::ConstKernelInfo(info).GetNodeName() + "'";
-      Kernel kernel = provider_.bind(op_.create(Attributes(info)));
+      const Attributes attributes(info);
+      Kernel kernel = provider_.bind(op_.create(attributes), attributes);
       *node = new Node{title, std::move(kernel)};
     });
   }

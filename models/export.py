@@ -59,7 +59,9 @@ def export_timm(model: Any, path: Path) -> None:
 def quantize(path: Path) -> None:
     model = onnx.load(path)
     del model.graph.value_info[:]  # the quantizer transposes weights, and trips on their old shapes
-    quantize_dynamic(model, path.with_name("int8.onnx"), weight_type=QuantType.QInt8, reduce_range=True)
+    quantize_dynamic(
+        model, path.with_name("int8.onnx"), weight_type=QuantType.QInt8, reduce_range=True
+    )
 
 
 def main() -> None:
@@ -78,7 +80,11 @@ def main() -> None:
     else:
         import transformers as hf
 
-        kind = hf.AutoModelForCausalLM if args.name == "gpt2" else hf.AutoModelForSequenceClassification
+        kind = (
+            hf.AutoModelForCausalLM
+            if args.name == "gpt2"
+            else hf.AutoModelForSequenceClassification
+        )
         export_transformer(kind.from_pretrained(hub_name, attn_implementation="eager"), path)
         hf.AutoTokenizer.from_pretrained(hub_name).save_pretrained(args.folder)
     if args.int8:

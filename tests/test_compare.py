@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.special import softmax
-from support.models import labelled, parse, passthrough
 
 import ortmetrics as om
+from support.models import labelled, parse, passthrough
 
 DATA = labelled(300)
 X, Y = DATA.values()
@@ -18,22 +18,38 @@ def candidate(tail="Identity", dims="N, 5", opset=13):
 
 @pytest.mark.parametrize("other", [candidate(), candidate("Softmax"), candidate(dims="16, 5")])
 def test_against_scipy(device, other):
-    result = om.compare(passthrough(), other, DATA, ["top1", "error1", "nll", "f1"], batch_size=64, device=device)
+    result = om.compare(
+        passthrough(), other, DATA, ["top1", "error1", "nll", "f1"], batch_size=64, device=device
+    )
     before, after = X.argmax(1) == Y, (X + NUDGE).argmax(1) == Y
     lost, gained = (before & ~after).sum(), (after & ~before).sum()
     top1 = result["top1"]
 
-    assert (top1.reference.correct, top1.candidate.correct, top1.lost, top1.gained) == (before.sum(), after.sum(), lost, gained)
+    assert (top1.reference.correct, top1.candidate.correct, top1.lost, top1.gained) == (
+        before.sum(),
+        after.sum(),
+        lost,
+        gained,
+    )
     assert top1.p_value == pytest.approx(stats.binomtest(lost, lost + gained).pvalue)
-    assert top1.interval == pytest.approx(tuple(stats.ttest_rel(after * 1, before * 1).confidence_interval()))
+    assert top1.interval == pytest.approx(
+        tuple(stats.ttest_rel(after * 1, before * 1).confidence_interval())
+    )
     assert result["error1"].interval == pytest.approx((-top1.interval[1], -top1.interval[0]))
     losses = [om.reference.label_stats(x, Y).nll.astype("f8") for x in (X + NUDGE, X)]
-    assert result["nll"].interval == pytest.approx(tuple(stats.ttest_rel(*losses).confidence_interval()), abs=1e-5)
+    assert result["nll"].interval == pytest.approx(
+        tuple(stats.ttest_rel(*losses).confidence_interval()), abs=1e-5
+    )
     assert result["f1"].candidate.value == om.evaluate(other, DATA, "f1")["f1"].value
 
     for pair in (result, om.compare(passthrough(), other, {"x": X}, device=device)):
-        assert (pair.agreement.correct, pair.agreement.total) == ((X.argmax(1) == (X + NUDGE).argmax(1)).sum(), 300)
-        assert pair.kl.value == pytest.approx(stats.entropy(softmax(X, 1), softmax(X + NUDGE, 1), axis=1).mean(), rel=1e-4)
+        assert (pair.agreement.correct, pair.agreement.total) == (
+            (X.argmax(1) == (X + NUDGE).argmax(1)).sum(),
+            300,
+        )
+        assert pair.kl.value == pytest.approx(
+            stats.entropy(softmax(X, 1), softmax(X + NUDGE, 1), axis=1).mean(), rel=1e-4
+        )
 
 
 def test_a_float16_candidate(device):
@@ -47,13 +63,17 @@ def test_the_gate_knows_which_way_is_worse():
     assert om.compare(candidate(), passthrough(), DATA, metrics).failures(0.99) == []
     same = om.compare(passthrough(), passthrough(), DATA, metrics)
     assert same.failures(1) == [] and same["top1"].p_value == 1
-    broken = parse("g (float[N, 5] x) => (float[N, 5] logits) { logits = Mul(x, nan) }", nan=np.float32("nan"))
+    broken = parse(
+        "g (float[N, 5] x) => (float[N, 5] logits) { logits = Mul(x, nan) }", nan=np.float32("nan")
+    )
     assert om.compare(passthrough(), broken, DATA, metrics).failures(0.01)[:2] == ["top1", "nll"]
 
 
 def test_comparisons_load_and_merge(tmp_path):
     data = DATA | {"site": np.arange(300) % 2, "w": np.arange(300) % 3}
-    result = om.compare(passthrough(), candidate(), data, ["top1", "confusion"], group_by="site", weights="w")
+    result = om.compare(
+        passthrough(), candidate(), data, ["top1", "confusion"], group_by="site", weights="w"
+    )
     result.save(tmp_path / "c.json")
     assert om.Comparison.load(tmp_path / "c.json") == result
     assert (result + result).groups["1"]["top1"].lost == 2 * result.groups["1"]["top1"].lost

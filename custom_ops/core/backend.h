@@ -15,7 +15,7 @@ class Backend {
   virtual ~Backend() = default;
 
   // Each returns false after a label or index out of range, which it never follows into memory.
-  // Under CUDA graph capture they cannot tell: they return true and poison the outputs.
+  // On CUDA, under graph capture or with wait=0, they return true and poison the outputs.
   [[nodiscard]] virtual bool run(const RankJob& job) = 0;
   [[nodiscard]] virtual bool run(const StatsJob& job) = 0;
   [[nodiscard]] virtual bool run(const MatchJob& job) = 0;

@@ -165,8 +165,8 @@ struct ScatterJob {
 
 // The type that SparseToDense sums in. Integers are unsigned so that overflow wraps.
 template <class T>
-using Sum = std::conditional_t<
-    std::is_integral_v<T>, std::conditional_t<sizeof(T) == 4, unsigned, unsigned long long>,
-    Real<T>>;
+using Sum =
+    std::conditional_t<std::is_integral_v<T>,
+                       std::conditional_t<sizeof(T) == 4, unsigned, unsigned long long>, Real<T>>;
 
 }  // namespace ortmetrics

@@ -144,9 +144,11 @@ Panel<T> pack(const T* scores, const Plan& plan, const Piece& piece, Buffer& buf
 template <class T>
 Panel<T> pack_if_scattered(const T* scores, const Plan& plan, const Piece& piece, Buffer& buffer) {
   const Layout& layout = plan.layout;
-  if (plan.across && layout.inner > 1 && (piece.first_row % layout.inner) + piece.rows <= layout.inner) {
-    const Panel<T> panel{scores + layout.row_start(piece.first_row) + (piece.first_class * layout.inner),
-                         layout.inner, scores + (layout.rows() * layout.classes)};
+  if (plan.across && layout.inner > 1 &&
+      (piece.first_row % layout.inner) + piece.rows <= layout.inner) {
+    const Panel<T> panel{
+        scores + layout.row_start(piece.first_row) + (piece.first_class * layout.inner),
+        layout.inner, scores + (layout.rows() * layout.classes)};
     if (panel.end - panel.line(piece.classes - 1) >= piece.rows + kLineBytes) return panel;
   }
   return pack(scores, plan, piece, buffer);
@@ -169,7 +171,8 @@ Panel<R> widen(const Panel<T>& panel, const Plan& plan, const Piece& piece, Buff
 }
 
 // Prefetches the next piece a little at a time, so that memory stays busy during arithmetic.
-// Only contiguous pieces: the lines of a strided one tend to share cache sets, and evict each other.
+// Only contiguous pieces: the lines of a strided one tend to share cache sets, and evict each
+// other.
 class Lookahead {
  public:
   Lookahead(const Array& scores, const Layout& layout, const Piece& piece)

@@ -159,12 +159,14 @@ class DivergenceBlock {
   void add(const Plan& plan, const Piece& piece, const Piece& next) {
     Lookahead reference(job_.reference, job_.layout, next);
     Lookahead candidate(job_.candidate, job_.layout, next);
-    add_divergence(panel_of(job_.reference, 0, plan, piece), panel_of(job_.candidate, 1, plan, piece),
-                   plan, piece, job_.probabilities, reference, candidate, divergences_);
+    add_divergence(panel_of(job_.reference, 0, plan, piece),
+                   panel_of(job_.candidate, 1, plan, piece), plan, piece, job_.probabilities,
+                   reference, candidate, divergences_);
   }
 
   void merge(const DivergenceBlock& other) {
-    for (int i = 0; i < rows_; ++i) divergences_[i].merge(other.divergences_[i], job_.probabilities);
+    for (int i = 0; i < rows_; ++i)
+      divergences_[i].merge(other.divergences_[i], job_.probabilities);
   }
 
   void finish(Tally& /*tally*/) const {

@@ -38,7 +38,8 @@ class Scatter {
     });
     if (elements < 2 * kSliceElements) {
       add_slice(table, 0, job_.count);
-    } else if (job_.width * sizeof(S) >= kWideRowBytes && std::max(job_.count, job_.rows) <= UINT32_MAX) {
+    } else if (job_.width * sizeof(S) >= kWideRowBytes &&
+               std::max(job_.count, job_.rows) <= UINT32_MAX) {
       sum_by_buckets(table, cells);
     } else {
       sum_by_owners(table);
@@ -133,8 +134,10 @@ class Scatter {
         count += (indices[i] & owner_mask) == owner_bits;
       }
       for (int j = 0; j < count; ++j) {
-        if (j + kPrefetchRows < count) hwy::Prefetch(table + (indices[owned[j + kPrefetchRows]] * job.width));
-        add_row(table + (indices[owned[j]] * job.width), values + (owned[j] * job.width), job.width);
+        if (j + kPrefetchRows < count)
+          hwy::Prefetch(table + (indices[owned[j + kPrefetchRows]] * job.width));
+        add_row(table + (indices[owned[j]] * job.width), values + (owned[j] * job.width),
+                job.width);
       }
     }
   }
@@ -150,7 +153,8 @@ class Scatter {
   // that popular rows, which tend to be neighbours, spread over the threads.
   void sum_by_buckets(S* table, int64_t cells) {
     if (!check_range(indices_, job_.count)) return;
-    const int64_t buckets = std::clamp<int64_t>(cells * sizeof(S) / kBucketBytes, kFewestBuckets, kMostBuckets);
+    const int64_t buckets =
+        std::clamp<int64_t>(cells * sizeof(S) / kBucketBytes, kFewestBuckets, kMostBuckets);
     const auto bucket_of = [&](int64_t i) HWY_ATTR {
       const uint32_t hash = static_cast<uint32_t>(indices_[i] / kBucketRun) * 0x9E3779B9U;
       return (hash * buckets) >> 32U;
@@ -220,7 +224,8 @@ bool scatter_through_float(const ScatterJob& job, const Index* indices, const Po
     named.assign(indices, indices + job.count);
     std::sort(named.begin(), named.end());
     named.erase(std::unique(named.begin(), named.end()), named.end());
-    if (!named.empty() && !(job.in_range(named.front()) && job.in_range(named.back()))) return false;
+    if (!named.empty() && !(job.in_range(named.front()) && job.in_range(named.back())))
+      return false;
     for (int64_t i = 0; i < job.count; ++i) {
       slots.push_back(static_cast<Index>(std::lower_bound(named.begin(), named.end(), indices[i]) -
                                          named.begin()));

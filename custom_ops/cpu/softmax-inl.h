@@ -51,7 +51,9 @@ struct SoftmaxLanes {
   }
 
   struct AllLanes {
-    static HWY_INLINE V load(const Panel<R>& /*panel*/, const R* from) { return hn::LoadU(D(), from); }
+    static HWY_INLINE V load(const Panel<R>& /*panel*/, const R* from) {
+      return hn::LoadU(D(), from);
+    }
     static HWY_INLINE V keep(V values) { return values; }
   };
 
@@ -115,13 +117,14 @@ struct SoftmaxLanes {
       odd = hn::Max(odd, hn::LoadU(d, row + j + kLanes));
     }
     for (; j < piece.classes; j += kLanes) {
-      even = hn::IfThenElse(hn::FirstN(d, piece.classes - j), hn::Max(even, FirstLanes::load(panel, row + j)),
-                            even);
+      even = hn::IfThenElse(hn::FirstN(d, piece.classes - j),
+                            hn::Max(even, FirstLanes::load(panel, row + j)), even);
     }
     const R peak = hn::ReduceMax(d, hn::Max(even, odd));
     if (so_far.loses_to(peak, piece.first_class)) {
       for (j = 0; j < piece.classes; j += kLanes) {
-        const intptr_t lane = hn::FindFirstTrue(d, hn::Eq(FirstLanes::load(panel, row + j), hn::Set(d, peak)));
+        const intptr_t lane =
+            hn::FindFirstTrue(d, hn::Eq(FirstLanes::load(panel, row + j), hn::Set(d, peak)));
         if (lane >= 0) return {peak, static_cast<Class>(piece.first_class + j + lane), 0};
       }
     }
@@ -220,9 +223,11 @@ void add_divergence(const Panel<R> a, const Panel<R> b, const Plan& plan, const 
       hn::Store(lanes.cross, d, sums[2]);
       hn::Store(lanes.nans, d, sums[3]);
       for (int lane = 0; lane < L::kLanes; ++lane) {
-        const Divergence<R> part{a_peaks.with_sum(lane, sums[0][lane]), b_peaks.with_sum(lane, sums[1][lane]),
+        const Divergence<R> part{a_peaks.with_sum(lane, sums[0][lane]),
+                                 b_peaks.with_sum(lane, sums[1][lane]),
                                  static_cast<float>(sums[2][lane]), sums[3][lane] != 0};
-        piece.first_class == 0 ? void(rows[i + lane] = part) : rows[i + lane].merge(part, probabilities);
+        piece.first_class == 0 ? void(rows[i + lane] = part)
+                               : rows[i + lane].merge(part, probabilities);
       }
     }
     return;
@@ -235,7 +240,8 @@ void add_divergence(const Panel<R> a, const Panel<R> b, const Plan& plan, const 
     const auto b_peak = hn::Set(d, row.candidate.peak);
     typename L::Cross lanes;
     L::for_vectors(piece.classes, a_lookahead, [&](int j, auto valid) HWY_ATTR {
-      if (j % (16 * L::kLanes) == 0) b_lookahead.advance(std::min(16 * L::kLanes, piece.classes - j));
+      if (j % (16 * L::kLanes) == 0)
+        b_lookahead.advance(std::min(16 * L::kLanes, piece.classes - j));
       lanes.add(valid.load(a, a.line(i) + j), a_peak, valid.load(b, b.line(i) + j), b_peak,
                 probabilities, valid);
     });

@@ -171,7 +171,8 @@ class Standings {
   template <int kVectors>
   void add_short_rows(Piece piece, Panel<Key> panel, Key limit) {
     if constexpr (kVectors < kShortVectors) {
-      if (piece.classes > kVectors * kLanes) return add_short_rows<kVectors + 1>(piece, panel, limit);
+      if (piece.classes > kVectors * kLanes)
+        return add_short_rows<kVectors + 1>(piece, panel, limit);
     }
     constexpr int kLast = (kVectors - 1) * kLanes;
     const auto last_lanes = hn::FirstN(D(), piece.classes - kLast);
@@ -190,7 +191,8 @@ class Standings {
       counter.add(load_last(row + kLast, panel.end), last_lanes);
       Standing standing = counter.standing(limit);
       if (HWY_UNLIKELY(standing.equal > 1)) {
-        standing.equal_before = count_equal(row, static_cast<int>(label), counter.target, panel.end);
+        standing.equal_before =
+            count_equal(row, static_cast<int>(label), counter.target, panel.end);
       }
       set(i, standing);
     }
@@ -277,11 +279,11 @@ class Standings {
     for (int i = 0; i < piece.rows; ++i) add_to(i, part(i));
   }
 
-  HWY_INLINE void count_columns(Columns& columns, Panel<Key> panel, int i, int begin, int end, int64_t ahead) const {
+  HWY_INLINE void count_columns(Columns& columns, Panel<Key> panel, int i, int begin, int end,
+                                int64_t ahead) const {
     const D d;
-    const auto resume = [&](const Key* counts) HWY_ATTR {
-      return begin == 0 ? hn::Zero(d) : hn::Load(d, counts + i);
-    };
+    const auto resume = [&](const Key* counts)
+                            HWY_ATTR { return begin == 0 ? hn::Zero(d) : hn::Load(d, counts + i); };
     V above = resume(columns.above);
     V equal = resume(columns.equal);
     V equal_before = resume(columns.equal_before);
@@ -296,7 +298,8 @@ class Standings {
       largest = hn::Max(largest, K::magnitude(bits));
       above = hn::Sub(above, hn::VecFromMask(d, hn::Gt(keys, target)));
       equal = hn::Sub(equal, hn::VecFromMask(d, same));
-      equal_before = hn::Sub(equal_before, hn::VecFromMask(d, hn::And(same, hn::Gt(to_label, hn::Zero(d)))));
+      equal_before =
+          hn::Sub(equal_before, hn::VecFromMask(d, hn::And(same, hn::Gt(to_label, hn::Zero(d)))));
     }
     hn::Store(above, d, columns.above + i);
     hn::Store(equal, d, columns.equal + i);
@@ -312,12 +315,14 @@ class Standings {
   }
 
   // Each lane's score at its label. Blending every class is quicker than a gather.
-  HWY_INLINE void pick_targets(const Columns& columns, Panel<Key> panel, int i, int begin, int end) {
+  HWY_INLINE void pick_targets(const Columns& columns, Panel<Key> panel, int i, int begin,
+                               int end) {
     const D d;
     V picked = hn::Load(d, target_ + i);
     V to_label = hn::Sub(hn::Load(d, columns.labels + i), hn::Set(d, static_cast<Key>(begin)));
     for (int c = begin; c < end; ++c, to_label = hn::Sub(to_label, hn::Set(d, 1))) {
-      picked = hn::IfThenElse(hn::Eq(to_label, hn::Zero(d)), hn::LoadU(d, panel.line(c) + i), picked);
+      picked =
+          hn::IfThenElse(hn::Eq(to_label, hn::Zero(d)), hn::LoadU(d, panel.line(c) + i), picked);
     }
     hn::Store(picked, d, target_ + i);
   }

@@ -6,8 +6,8 @@ namespace {
 
 class StreamBackend final : public Backend {
  public:
-  StreamBackend(int device, cudaStream_t stream, Scratch& scratch)
-      : launch_(device, stream, scratch) {}
+  StreamBackend(int device, cudaStream_t stream, Scratch& scratch, bool wait)
+      : launch_(device, stream, scratch, wait) {}
 
   bool run(const RankJob& job) override { return checked(job); }
   bool run(const StatsJob& job) override { return checked(job); }
@@ -44,8 +44,8 @@ class StreamBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(int device, void* stream, Scratch& scratch) {
-  return std::make_unique<StreamBackend>(device, static_cast<cudaStream_t>(stream), scratch);
+std::unique_ptr<Backend> make_backend(int device, void* stream, Scratch& scratch, bool wait) {
+  return std::make_unique<StreamBackend>(device, static_cast<cudaStream_t>(stream), scratch, wait);
 }
 
 std::string device_problem() {

@@ -19,7 +19,9 @@ class Scratch {
   virtual void* allocate(size_t bytes) = 0;
 };
 
-std::unique_ptr<Backend> make_backend(int device, void* stream, Scratch& scratch);
+// Without `wait`, bad labels and indices poison the outputs, and the host never waits to hear of
+// them.
+std::unique_ptr<Backend> make_backend(int device, void* stream, Scratch& scratch, bool wait);
 
 // Why no GPU can be used, or "" when one can.
 std::string device_problem();

@@ -58,12 +58,35 @@ struct StatsRule {
   }
 };
 
+__global__ void check_labels(const Labels labels, int64_t rows, Class classes, int* fault_flag) {
+  for (int64_t row = grid_thread(); row < rows; row += grid_threads()) {
+    if (labels.kind_of(label_at(labels.array, row), classes) == LabelKind::kBad) *fault_flag = 1;
+  }
+}
+
+// The nodes that sum these outputs can be queued during a long scan, if the labels are checked
+// first.
+bool repays_early_check(const StatsJob& job) {
+  constexpr int64_t kShortestRowBytes = 1024;  // labels are then under 1% of what is read
+  constexpr int64_t kFewestBytes = 64 << 20;
+  const int64_t row_bytes = int64_t{job.layout.classes} * size_of(job.scores.type);
+  return row_bytes >= kShortestRowBytes && job.layout.rows() * row_bytes >= kFewestBytes;
+}
+
 }  // namespace
 
 void enqueue(const StatsJob& job, Launch& launch) {
+  int* fault_flag = launch.fault_flag();
+  if (fault_flag && repays_early_check(job)) {
+    const int64_t rows = job.layout.rows();
+    launch(check_labels, launch.blocks_for(rows, 1), kThreads, 0, job.labels, rows,
+           job.layout.classes, fault_flag);
+    launch.end_checks();
+    fault_flag = nullptr;
+  }
   visit_scores<Half, Bfloat>(job.scores, [&](const auto* scores) {
     using T = Pointee<decltype(scores)>;
-    enqueue_scan(StatsRule<T>{job, launch.fault_flag(), job.needs_peak(), job.needs_sum()},
+    enqueue_scan(StatsRule<T>{job, fault_flag, job.needs_peak(), job.needs_sum()},
                  Source<T>{scores}, launch);
   });
 }

@@ -13,17 +13,21 @@ struct Lease {
   ~Lease() {
     cudaFree(counters);
     cudaFreeHost(fault_flag);
+    if (checked) cudaEventDestroy(checked);
   }
 
   static constexpr size_t kBufferBytes = 64 << 10;
 
   Counters* counters = nullptr;  // followed by the buffer
   int* fault_flag = nullptr;
+  cudaEvent_t checked = nullptr;
+  int device = 0;
+  bool dirty = true;  // the counters may not be zero
 };
 
 namespace {
 
-// Grows to the largest number of concurrent calls on each device.
+// Grows to the largest number of concurrent calls and live captured nodes on each device.
 class IdleLeases {
  public:
   static IdleLeases& instance() {
@@ -40,15 +44,32 @@ class IdleLeases {
     return lease;
   }
 
-  void put(int device, std::unique_ptr<Lease> lease) {
+  void put(std::unique_ptr<Lease> lease) {
     const std::scoped_lock lock(mutex_);
-    by_device_[device].push_back(std::move(lease));
+    auto& idle = by_device_[lease->device];
+    idle.push_back(std::move(lease));
   }
 
  private:
   std::mutex mutex_;
   std::map<int, std::vector<std::unique_ptr<Lease>>> by_device_;
 };
+
+std::unique_ptr<Lease> lease_on(int device) {
+  if (auto idle = IdleLeases::instance().take(device)) return idle;
+  auto lease = std::make_unique<Lease>();
+  lease->device = device;
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;  // lets a capturing thread allocate
+  check(cudaThreadExchangeStreamCaptureMode(&mode));
+  const cudaError_t errors[] = {
+      cudaMalloc(&lease->counters, sizeof(Counters) + Lease::kBufferBytes),
+      cudaHostAlloc(&lease->fault_flag, sizeof(int), cudaHostAllocMapped),
+      cudaEventCreateWithFlags(&lease->checked, cudaEventDisableTiming),
+      cudaThreadExchangeStreamCaptureMode(&mode)};
+  for (const cudaError_t error : errors) check(error);
+  *lease->fault_flag = 0;
+  return lease;
+}
 
 }  // namespace
 
@@ -58,8 +79,8 @@ void check(cudaError_t error) {
   throw std::runtime_error(std::string("CUDA failed: ") + cudaGetErrorString(error));
 }
 
-Launch::Launch(int device, cudaStream_t stream, Scratch& scratch)
-    : device_(device), stream_(stream), scratch_(scratch) {
+Launch::Launch(int device, cudaStream_t stream, Scratch& scratch, bool wait)
+    : device_(device), stream_(stream), scratch_(scratch), wait_(wait) {
   check(cudaSetDevice(device));  // older runtimes do not set it on a new thread
   check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, device));
   check(cudaDeviceGetAttribute(&threads_per_multiprocessor_, cudaDevAttrMaxThreadsPerMultiProcessor,
@@ -73,32 +94,52 @@ Launch::Launch(int device, cudaStream_t stream, Scratch& scratch)
 Launch::~Launch() = default;
 
 int* Launch::fault_flag() {
-  if (capturing_) return nullptr;
-  if (!lease_) lease_ = IdleLeases::instance().take(device_);
-  if (!lease_) {
-    lease_ = std::make_unique<Lease>();
-    check(cudaMalloc(&lease_->counters, sizeof(Counters) + Lease::kBufferBytes));
-    check(cudaHostAlloc(&lease_->fault_flag, sizeof(int), cudaHostAllocMapped));
-    zeroed(lease_->counters, 1);
-    *lease_->fault_flag = 0;
-  }
-  return lease_->fault_flag;
+  if (!wait_) return nullptr;
+  lease_ = lease_on(device_);
+  // A graph is captured after a run that took a lease, so the arena has no room for a stand-in.
+  if (capturing_ || lease_->dirty) zeroed(lease_->counters, 1);
+  lease_->dirty = capturing_;
+  if (!capturing_) return lease_->fault_flag;
+  counters_ = graph_counters_ = lease_->counters;
+  give_lease_to_graph();
+  return nullptr;
+}
+
+void Launch::give_lease_to_graph() {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  cudaGraph_t graph = nullptr;
+  check(cudaStreamGetCaptureInfo(stream_, &status, nullptr, &graph));
+  const auto put_back = [](void* lease) {
+    IdleLeases::instance().put(std::unique_ptr<Lease>(static_cast<Lease*>(lease)));
+  };
+  cudaUserObject_t owner = nullptr;
+  check(cudaUserObjectCreate(&owner, lease_.release(), static_cast<cudaHostFn_t>(put_back), 1,
+                             cudaUserObjectNoDestructorSync));
+  check(cudaGraphRetainUserObject(graph, owner, 1, cudaGraphUserObjectMove));
 }
 
 Counters* Launch::counters() {
-  if (!counters_) counters_ = lease_ ? lease_->counters : zeroed(allocate<Counters>(1), 1);
+  if (!counters_) {
+    counters_ = lease_outlasts_kernels() ? lease_->counters : zeroed(allocate<Counters>(1), 1);
+  }
   return counters_;
 }
 
 void* Launch::leased_buffer(size_t bytes) const {
-  return lease_ && bytes <= Lease::kBufferBytes ? lease_->counters + 1 : nullptr;
+  Counters* const leased = lease_outlasts_kernels() ? lease_->counters : graph_counters_;
+  return leased && bytes <= Lease::kBufferBytes ? leased + 1 : nullptr;
+}
+
+void Launch::end_checks() {
+  check(cudaEventRecord(lease_->checked, stream_));
+  checks_ended_ = true;
 }
 
 bool Launch::faulted() {
   if (!lease_) return false;
-  check(cudaStreamSynchronize(stream_));
+  check(checks_ended_ ? cudaEventSynchronize(lease_->checked) : cudaStreamSynchronize(stream_));
   const bool fault = std::exchange(*lease_->fault_flag, 0) != 0;
-  IdleLeases::instance().put(device_, std::move(lease_));
+  IdleLeases::instance().put(std::move(lease_));
   return fault;
 }
 

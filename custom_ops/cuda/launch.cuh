@@ -17,14 +17,11 @@ inline constexpr int kMaxSplitGroups = 1024;
 inline constexpr int kMaxSums = 4 + (2 * kMaxTopKs);
 
 void check(cudaError_t error);
-inline int knob(const char* name, int value) {  // TUNING ONLY
-  const char* text = getenv((std::string("OMK_") + name).c_str());
-  return text ? atoi(text) : value;
-}
 
 // Zero when a kernel starts. The kernel leaves it zero, which saves the next call a memset.
 struct Counters {
   unsigned long long sums[kMaxSums];
+  int fault_flag;  // for calls that do not wait, whose counters are cleared each time
   unsigned finished_blocks;
   unsigned finished_splits[kMaxSplitGroups];
 };
@@ -33,7 +30,7 @@ struct Lease;
 
 class Launch {
  public:
-  Launch(int device, cudaStream_t stream, Scratch& scratch);
+  Launch(int device, cudaStream_t stream, Scratch& scratch, bool wait);
   Launch(const Launch&) = delete;
   Launch& operator=(const Launch&) = delete;
   ~Launch();
@@ -41,13 +38,19 @@ class Launch {
   cudaStream_t stream() const { return stream_; }
   bool capturing() const { return capturing_; }
   int multiprocessors() const { return multiprocessors_; }
-  int64_t resident_threads() const { return int64_t{multiprocessors_} * threads_per_multiprocessor_; }
+  int64_t resident_threads() const {
+    return int64_t{multiprocessors_} * threads_per_multiprocessor_;
+  }
 
-  // A word for kernels to set on a bad label or index. Null under capture, where nothing can read it.
+  // A word for kernels to set on a bad label or index. Null when the host will not wait to read it.
+  // Call it at most once.
   int* fault_flag();
   // Call it after fault_flag(), if at all: a call that waits anyway gets cheaper counters.
   Counters* counters();
-  // Waits for the stream, but only if a kernel was given the flag.
+  // No later kernel sets the flag. The host then need not wait for them, and can queue the next
+  // node.
+  void end_checks();
+  // Waits for the kernels that were given the flag, if any were.
   bool faulted();
 
   template <class T>
@@ -82,6 +85,8 @@ class Launch {
   }
 
  private:
+  bool lease_outlasts_kernels() const { return lease_ && !checks_ended_; }
+  void give_lease_to_graph();
   void* leased_buffer(size_t bytes) const;
 
   int device_;
@@ -89,9 +94,12 @@ class Launch {
   Scratch& scratch_;
   int multiprocessors_ = 0;
   int threads_per_multiprocessor_ = 0;
+  bool wait_;
   bool capturing_ = false;
+  bool checks_ended_ = false;
   Counters* counters_ = nullptr;
   std::unique_ptr<Lease> lease_;
+  Counters* graph_counters_ = nullptr;
 };
 
 __device__ inline int64_t grid_thread() { return (int64_t{blockIdx.x} * blockDim.x) + threadIdx.x; }

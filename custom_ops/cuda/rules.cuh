@@ -46,7 +46,8 @@ struct LabelledRow {
       // Rare: a tie other than the label itself, in a pack that lies on both sides of it.
 #pragma unroll
       for (int i = 0; i < N - 1; ++i) {
-        standing.equal_before += (pack.values[i] == target) & (span.first + (i * span.step) < label);
+        standing.equal_before +=
+            (pack.values[i] == target) & (span.first + (i * span.step) < label);
       }
     }
   }

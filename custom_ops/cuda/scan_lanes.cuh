@@ -69,7 +69,8 @@ __global__ void __launch_bounds__(kThreads, Rule::kBlocks)
   const Class lane = shape.lane();
   const Class begin = blockIdx.y * shape.split_classes;
   const Class end = begin + min(shape.split_classes, layout.classes - begin);
-  const unsigned row_lanes = Rule::kCanSettle ? __match_any_sync(kAllLanes, shape.row_in_group()) : 0;
+  const unsigned row_lanes =
+      Rule::kCanSettle ? __match_any_sync(kAllLanes, shape.row_in_group()) : 0;
   const auto label_of = [&](int64_t index) {
     return Rule::kLabelled && index < rows ? label_at(rule.labels(), index) : 0;
   };
@@ -115,10 +116,10 @@ void enqueue_lanes(const Rule& rule, const Scores& scores, Launch& launch) {
                                        Rule::kLaneLoads, resident_blocks);
   typename Rule::State* partials = nullptr;
   Counters* counters = nullptr;
-  dim3 blocks(std::clamp<int64_t>(shape.groups, 1, resident_blocks * knob("WAVES", Rule::kWaves)));
+  dim3 blocks(std::clamp<int64_t>(shape.groups, 1, resident_blocks * Rule::kWaves));
   if (shape.splits > 1) {
-    partials =
-        launch.allocate_quickly<typename Rule::State>(shape.groups * shape.group_rows() * shape.splits);
+    partials = launch.allocate_quickly<typename Rule::State>(shape.groups * shape.group_rows() *
+                                                             shape.splits);
     counters = launch.counters();
     blocks = dim3(static_cast<unsigned>(shape.groups), shape.splits);
   }

@@ -9,7 +9,8 @@ constexpr int kBlockBits = 8;
 static_assert(1 << kWarpBits == kWarp && 1 << kBlockBits == kThreads);
 
 constexpr int kLongestShare = 16;  // in `lane_loads`; more leaves multiprocessors idle at the end
-constexpr int kSplitWaves = 4;
+constexpr int kShortestShare = 2;  // in loads
+constexpr int kSplitWaves = 2;
 constexpr int kMostSplits = 2048;
 
 constexpr int kLongestTileRowBytes = 256;  // so that a tile has a row for each thread
@@ -24,30 +25,30 @@ LaneShape choose_lanes(const Layout& layout, int vector_size, int lane_loads, in
   const int64_t rows = layout.rows();
   const int load_size = vector_size != 0 ? vector_size : kGatherSize;
   const int64_t loads = layout.classes / load_size;
-  const int fewest_loads = vector_size != 0 ? knob("FEWEST", 2) : 2;
 
   LaneShape shape{};
   shape.adjacent_bits = std::min(ceil_log2(layout.inner), kWarpBits);
   if (vector_size != 0) {
-    // At least four lanes, so that a row is read in whole cache sectors.
-    shape.lane_bits = std::clamp(floor_log2(loads / knob("LOADS", lane_loads)),
-                                 std::min(floor_log2(loads / 2), knob("MINBITS", 2)), kWarpBits);
+    // Past one batch of loads, at least four lanes, so that each load takes whole cache sectors.
+    shape.lane_bits =
+        std::clamp(floor_log2(loads / lane_loads), loads <= kVectorsInFlight ? 0 : 2, kWarpBits);
   } else {
     shape.lane_bits = kWarpBits - shape.adjacent_bits;
   }
   const auto lane_share = [&] { return loads >> shape.lane_bits; };
-  while (shape.adjacent_bits + shape.lane_bits < kBlockBits && lane_share() >= 2 * fewest_loads &&
-         ((rows << shape.lane_bits) < resident_blocks * kThreads * knob("FILL", 2) || lane_share() > knob("MOST", kLongestShare) * lane_loads)) {
+  while (shape.adjacent_bits + shape.lane_bits < kBlockBits && lane_share() >= 2 * kShortestShare &&
+         ((rows << shape.lane_bits) < resident_blocks * kThreads * 2 ||
+          lane_share() > kLongestShare * lane_loads)) {
     ++shape.lane_bits;
   }
   shape.groups = ceil_div<int64_t>(rows, shape.group_rows());
 
   int64_t splits = 1;
   if (0 < shape.groups && shape.groups <= std::min(resident_blocks, kMaxSplitGroups)) {
-    const int64_t wanted = resident_blocks * knob("SWAVES", kSplitWaves) / shape.groups;
+    const int64_t wanted = resident_blocks * kSplitWaves / shape.groups;
     // Short shares are worth their merge only while the device is not yet full.
     const int64_t to_fill = resident_blocks / shape.groups;
-    splits = std::max(std::min(wanted, lane_share() / (knob("SLOADS", 2) * lane_loads)),
+    splits = std::max(std::min(wanted, lane_share() / (2 * lane_loads)),
                       std::min(to_fill, lane_share() / kVectorsInFlight));
     splits = std::clamp<int64_t>(splits, 1, kMostSplits);
   }
@@ -60,13 +61,13 @@ LaneShape choose_lanes(const Layout& layout, int vector_size, int lane_loads, in
 
 bool fits_tile(const Layout& layout, int element_bytes) {
   return layout.rows() > 0 && layout.classes > 0 &&
-         int64_t{layout.classes} * element_bytes <= knob("TROW", kLongestTileRowBytes);
+         int64_t{layout.classes} * element_bytes <= kLongestTileRowBytes;
 }
 
 TileShape choose_tiles(const Layout& layout, int element_bytes, int label_bytes) {
   const int classes = layout.classes;
   const int row_bytes = (classes * element_bytes) + label_bytes;
-  const int most_rows = std::max(knob("TBYTES", kTileBytes) / row_bytes / kTileThreads, 1) * kTileThreads;
+  const int most_rows = std::max(kTileBytes / row_bytes / kTileThreads, 1) * kTileThreads;
 
   TileShape shape{};
   int elements = 0;
@@ -85,7 +86,8 @@ TileShape choose_tiles(const Layout& layout, int element_bytes, int label_bytes)
     elements = shape.pitch * classes;
   }
   shape.capacity = (ceil_div(elements, kVectorBytes) + 1) * kVectorBytes;
-  shape.shared_bytes = (shape.capacity * element_bytes) + (shape.rows * label_bytes) + (2 * kVectorBytes);
+  shape.shared_bytes =
+      (shape.capacity * element_bytes) + (shape.rows * label_bytes) + (2 * kVectorBytes);
   return shape;
 }
 

@@ -9,7 +9,8 @@
 namespace ortmetrics::cuda {
 
 inline constexpr int kTileThreads = 128;
-inline constexpr int kTileBlocks = 64;  // for each multiprocessor: several waves even out their speeds
+inline constexpr int kTileBlocks =
+    64;  // for each multiprocessor: several waves even out their speeds
 
 // __umulhi(n, reciprocal_of(d)) is n / d, for 1 < d and n * d < 2**32.
 OM_SHARED unsigned reciprocal_of(unsigned divisor) { return (UINT32_MAX / divisor) + 1; }
@@ -18,10 +19,10 @@ OM_SHARED unsigned reciprocal_of(unsigned divisor) { return (UINT32_MAX / diviso
 // each class.
 struct TileShape {
   int rows;
-  int tiles_per_slab;  // 0 for whole slabs
-  int pitch;           // from one class to the next in shared memory, in elements
+  int tiles_per_slab;        // 0 for whole slabs
+  int pitch;                 // from one class to the next in shared memory, in elements
   unsigned slab_reciprocal;  // divides a row's position by the rows in a slab
-  int capacity;        // in elements, for each tensor
+  int capacity;              // in elements, for each tensor
   int64_t tiles;
   int shared_bytes;
 };
@@ -46,7 +47,8 @@ __device__ const T* stage(const T* from, Runs runs, const T* tensor, int64_t ten
   const auto* const high = reinterpret_cast<const char*>(tensor + tensor_size);
   const int run_bytes = runs.length * sizeof(T);
   if (runs.count == 1 && aligned >= low && aligned + skew + run_bytes + kVectorBytes <= high) {
-    for (int to = threadIdx.x * kVectorBytes; to < skew + run_bytes; to += kTileThreads * kVectorBytes) {
+    for (int to = threadIdx.x * kVectorBytes; to < skew + run_bytes;
+         to += kTileThreads * kVectorBytes) {
       __pipeline_memcpy_async(shared + to, aligned + to, kVectorBytes);
     }
     return reinterpret_cast<const T*>(shared + skew);
@@ -140,7 +142,7 @@ template <class Rule, class Scores>
 void enqueue_tiles(const Rule& rule, const Scores& scores, Launch& launch) {
   const TileShape shape = choose_tiles(rule.job.layout, Scores::kElementBytes,
                                        Rule::kLabelled ? size_of(rule.labels().type) : 0);
-  const int64_t blocks = std::min<int64_t>(shape.tiles, launch.multiprocessors() * knob("TBLOCKS", kTileBlocks));
+  const int64_t blocks = std::min<int64_t>(shape.tiles, launch.multiprocessors() * kTileBlocks);
   launch(scan_tiles<Rule, Scores>, static_cast<unsigned>(blocks), kTileThreads, shape.shared_bytes,
          rule, scores, shape);
 }

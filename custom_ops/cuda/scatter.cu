@@ -46,8 +46,9 @@ void enqueue_sums(const ScatterJob& job, int* fault_flag, Launch& launch) {
   // 16-bit floats would round at every atomic. Integer sums are the same in any order.
   if constexpr (sizeof(T) == sizeof(Sum<T>)) {
     if ((std::is_integral_v<T> || !job.deterministic) && job.width <= kWidestAtomicRow) {
-      return launch(add_atomically<T, Index>, launch.blocks_for(job.count * job.width / kCellsInFlight, knob("AWAVES", 4)),
-                    kThreads, 0, job, fault_flag);
+      return launch(add_atomically<T, Index>,
+                    launch.blocks_for(job.count * job.width / kCellsInFlight), kThreads, 0, job,
+                    fault_flag);
     }
   }
   enqueue_sorted<T>(job, fault_flag, launch);
@@ -56,14 +57,14 @@ void enqueue_sums(const ScatterJob& job, int* fault_flag, Launch& launch) {
 }  // namespace
 
 void enqueue(const ScatterJob& job, Launch& launch) {
-  int* const fault_flag =
-      launch.capturing() ? launch.zeroed(launch.allocate<int>(1), 1) : launch.fault_flag();
+  int* const host_flag = launch.fault_flag();
+  int* const fault_flag = host_flag ? host_flag : &launch.counters()->fault_flag;
   visit_summands<Half, Bfloat>(job.values, [&](const auto* values) {
     using T = Pointee<decltype(values)>;
     if (job.indices.type == Type::kInt64) return enqueue_sums<T, int64_t>(job, fault_flag, launch);
     enqueue_sums<T, int32_t>(job, fault_flag, launch);
   });
-  if (!launch.capturing()) return;
+  if (host_flag) return;
   const int64_t bytes = job.rows * job.width * size_of(job.values.type);
   launch(poison_after_fault, launch.blocks_for(bytes, 1), kThreads, 0, fault_flag,
          static_cast<char*>(job.dense), bytes);

@@ -48,7 +48,8 @@ __device__ void for_each_cell(const ScatterJob& job, int* fault_flag, Add add) {
       indices[i] = job.indices.as<Index>()[row];
       values[i] = job.values.as<T>()[element];
     }
-    // Finding duplicates is slower than atomics that do not collide, so neighbours are sampled first.
+    // Finding duplicates is slower than atomics that do not collide, so neighbours are sampled
+    // first.
     bool crowded = !kAtomic;
 #pragma unroll
     for (int i = 0; kAtomic && i < kCellsInFlight; ++i) {
@@ -87,7 +88,7 @@ __global__ void __launch_bounds__(kThreads)
   __syncthreads();  // the tables are zero
   Sum<T>* const own = tables + (threadIdx.x / kWarp * cells);
   for_each_cell<unsigned, T, Index, false>(job, fault_flag,
-                                    [&](unsigned cell, Sum<T> sum) { own[cell] += sum; });
+                                           [&](unsigned cell, Sum<T> sum) { own[cell] += sum; });
   __syncthreads();  // and complete
   for (int cell = threadIdx.x; cell < cells; cell += blockDim.x) {
     Sum<T> sum = 0;
@@ -128,8 +129,8 @@ void enqueue_bins(const ScatterJob& job, int* fault_flag, Launch& launch) {
                                                       warps * table_bytes));
   // A warp should add more values than it has cells to clear and merge.
   const int64_t block_elements = int64_t{warps} * std::max(cells, kWarp * kCellsInFlight);
-  const auto blocks = static_cast<int>(std::clamp<int64_t>(job.count * job.width / block_elements, 1,
-                                                           resident * launch.multiprocessors()));
+  const auto blocks = static_cast<int>(std::clamp<int64_t>(job.count * job.width / block_elements,
+                                                           1, resident * launch.multiprocessors()));
   Sum<T>* partials = blocks > 1 ? launch.allocate<Sum<T>>(int64_t{blocks} * cells) : nullptr;
   launch(sum_bins<T, Index>, blocks, warps * kWarp, warps * table_bytes, job, cells, partials,
          fault_flag);

@@ -56,7 +56,8 @@ __global__ void __launch_bounds__(kThreads)
     for (int i = 0; i < kRowsInFlight; ++i) {
       const int64_t at = min(first + i, end - 1);
       keys[i] = rows.keys[at];
-      packs[i] = Pack<Value, N>::load(rows.values + ((rows.order ? rows.order[at] : at) * width) + column);
+      packs[i] =
+          Pack<Value, N>::load(rows.values + ((rows.order ? rows.order[at] : at) * width) + column);
     }
 #pragma unroll
     for (int i = 0; i < kRowsInFlight; ++i) {
@@ -83,8 +84,9 @@ void enqueue_run_sums(const SortedRows<Value>& rows, int64_t width, T* dense, La
   const int64_t chunks = ceil_div(rows.count, chunk_length);
   auto* carry_keys = chunks > 1 ? launch.allocate<unsigned>(2 * chunks) : nullptr;
   auto* carries = chunks > 1 ? launch.allocate<Sum<T>>(2 * chunks * width) : nullptr;
-  launch(sum_runs<Value, T, N>, static_cast<unsigned>(ceil_div<int64_t>(chunks * (width / N), kThreads)),
-         kThreads, 0, rows, width, chunk_length, dense, carry_keys, carries);
+  launch(sum_runs<Value, T, N>,
+         static_cast<unsigned>(ceil_div<int64_t>(chunks * (width / N), kThreads)), kThreads, 0,
+         rows, width, chunk_length, dense, carry_keys, carries);
   if (chunks == 1) return;
   enqueue_run_sums<N>(SortedRows<Sum<T>>{carry_keys, nullptr, carries, 2 * chunks}, width, dense,
                       launch);
@@ -104,7 +106,8 @@ static __global__ void make_keys(const ScatterJob job, unsigned* keys, unsigned*
 template <class T>
 void enqueue_sorted(const ScatterJob& job, int* fault_flag, Launch& launch) {
   if (job.count > UINT32_MAX || job.rows > UINT32_MAX) {
-    throw std::invalid_argument("on CUDA, the indices and the output rows are limited to 4294967295");
+    throw std::invalid_argument(
+        "on CUDA, the indices and the output rows are limited to 4294967295");
   }
   // A row of four bytes is sorted along with its key, which saves reading it out of order.
   const bool sort_values = sizeof(T) == sizeof(unsigned) && job.width == 1;
@@ -117,9 +120,9 @@ void enqueue_sorted(const ScatterJob& job, int* fault_flag, Launch& launch) {
   const int key_bits = 64 - __builtin_clzll(std::max<int64_t>(job.rows - 1, 1));
   size_t bytes = 0;
   const auto sort = [&](void* storage) {
-    check(cub::DeviceRadixSort::SortPairs(storage, bytes, keys, sorted_keys,
-                                          sort_values ? job.values.as<unsigned>() : positions, sorted,
-                                          static_cast<unsigned>(job.count), 0, key_bits, launch.stream()));
+    check(cub::DeviceRadixSort::SortPairs(
+        storage, bytes, keys, sorted_keys, sort_values ? job.values.as<unsigned>() : positions,
+        sorted, static_cast<unsigned>(job.count), 0, key_bits, launch.stream()));
   };
   sort(nullptr);
   sort(launch.allocate<char>(bytes));
@@ -129,7 +132,8 @@ void enqueue_sorted(const ScatterJob& job, int* fault_flag, Launch& launch) {
                            job.count};
   T* const dense = static_cast<T*>(job.dense);
   constexpr int kVectorSize = kVectorBytes / sizeof(Sum<T>);
-  const auto addresses = reinterpret_cast<uintptr_t>(rows.values) | reinterpret_cast<uintptr_t>(dense);
+  const auto addresses =
+      reinterpret_cast<uintptr_t>(rows.values) | reinterpret_cast<uintptr_t>(dense);
   if (job.width % kVectorSize == 0 && addresses % kVectorBytes == 0) {
     enqueue_run_sums<kVectorSize>(rows, job.width, dense, launch);
   } else {

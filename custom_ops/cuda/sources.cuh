@@ -57,12 +57,18 @@ struct AnySource {
   template <int N, class Offset>
   __device__ Pack<R, N> gather(Offset stride) const {
     switch (array.type) {
-      case Type::kFloat16: return gather_as<Half, N>(stride);
-      case Type::kBfloat16: return gather_as<Bfloat, N>(stride);
-      case Type::kFloat64: return gather_as<double, N>(stride);
-      case Type::kInt8: return gather_as<int8_t, N>(stride);
-      case Type::kUint8: return gather_as<uint8_t, N>(stride);
-      default: return gather_as<float, N>(stride);
+      case Type::kFloat16:
+        return gather_as<Half, N>(stride);
+      case Type::kBfloat16:
+        return gather_as<Bfloat, N>(stride);
+      case Type::kFloat64:
+        return gather_as<double, N>(stride);
+      case Type::kInt8:
+        return gather_as<int8_t, N>(stride);
+      case Type::kUint8:
+        return gather_as<uint8_t, N>(stride);
+      default:
+        return gather_as<float, N>(stride);
     }
   }
 
@@ -85,7 +91,8 @@ struct Pair {
 
 template <class A, class B>
 struct SourcePair {
-  static constexpr int kVectorSize = std::min({A::kVectorSize, B::kVectorSize, 8});  // or registers run out
+  static constexpr int kVectorSize =
+      std::min({A::kVectorSize, B::kVectorSize, 8});  // or registers run out
   static constexpr int kElementBytes = A::kElementBytes + B::kElementBytes;
   static constexpr int kTensors = 2;
 

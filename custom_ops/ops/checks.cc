@@ -89,9 +89,8 @@ void LabelledScores::fail_on_label(Backend& backend) const {
 }
 
 AccuracyOutputs accuracy_outputs(const Call& call, const Shape& shape) {
-  return {call.output<float>(0, shape), call.output<int64_t>(1, shape),
-          call.output<int64_t>(2, {}), call.output<int64_t>(3, shape),
-          call.output<int64_t>(4, {})};
+  return {call.output<float>(0, shape), call.output<int64_t>(1, shape), call.output<int64_t>(2, {}),
+          call.output<int64_t>(3, shape), call.output<int64_t>(4, {})};
 }
 
 void fail_on_range(Backend& backend, const Tensor& tensor, const char* noun, uint64_t end,

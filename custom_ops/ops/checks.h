@@ -39,7 +39,8 @@ struct LabelledScores {
 // Outputs 0 to 4 of an accuracy op; `shape` is that of the outputs with a value for each k.
 AccuracyOutputs accuracy_outputs(const Call& call, const Shape& shape);
 
-// Names the first value outside [0, end) that is not `ignored`. Kernels report only that one exists.
+// Names the first value outside [0, end) that is not `ignored`. Kernels report only that one
+// exists.
 [[noreturn]] void fail_on_range(Backend& backend, const Tensor& tensor, const char* noun,
                                 uint64_t end, std::optional<int64_t> ignored);
 

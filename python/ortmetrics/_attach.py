@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-import onnx_ir as ir
 
 from ortmetrics._errors import OptionError
 from ortmetrics._graph.graft import graft
 from ortmetrics._graph.portable import embed_functions
-from ortmetrics._graph.storage import Model, save_model
+from ortmetrics._graph.storage import Model, save_model, to_proto
 from ortmetrics._metrics.definitions import metrics_named
 from ortmetrics._options import SCORING, Options, PathLike
 from ortmetrics._subject import Subject
@@ -58,7 +57,7 @@ def attach(
             warnings.warn(f"the model already has {name!r}, so ours is {granted!r}", stacklevel=2)
     if problem := embed_functions(subject.model):
         warnings.warn(f"this model needs the ortmetrics library to run: {problem}", stacklevel=2)
-    proto = ir.to_proto(subject.model)
+    proto = to_proto(subject.model)
     if save_to is not None:
         save_model(proto, subject.path, Path(save_to))
     return proto

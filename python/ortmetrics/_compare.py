@@ -50,7 +50,9 @@ def compare(
         feeds = pairing.plan.feeds(batch)
         for trunk, links, inputs in zip(trunks, pairing.links, batch.feeds, strict=True):
             feeds |= zip(links, trunk.run(inputs, keep_on_device=True), strict=True)
-        accumulator.add(scorer.run(feeds), batch.group_names)
+        outputs = scorer.run(feeds)
+        pairing.plan.check(outputs)
+        accumulator.add(outputs, batch.group_names)
 
     def comparison(partial: bool) -> Comparison:
         shared = feed.settings | pairing.plan.settings

@@ -10,7 +10,7 @@ import numpy as np
 from ortmetrics._data.arrays import on_host
 from ortmetrics._data.batches import Batch
 from ortmetrics._errors import Interrupted, OptionError
-from ortmetrics._graph.scoring import Plan, graft_scoring
+from ortmetrics._graph.scoring import BadLabel, Plan, graft_scoring
 from ortmetrics._graph.storage import Model
 from ortmetrics._loop import Feed
 from ortmetrics._metrics.definitions import Metric, metrics_named
@@ -22,6 +22,7 @@ from ortmetrics._runtime import RunFailure, Session, choose_device
 from ortmetrics._subject import Subject
 
 _HINT_SAMPLES = 64
+_HINT_BATCH = 1024  # larger ones are not worth running again
 _FEW_CLASSES = 20
 
 
@@ -76,14 +77,20 @@ class Evaluator:
         early: list[Batch] = []
 
         def outputs_of(batch: Batch) -> list[Any]:
-            return session.run(batch.feeds[0] | plan.feeds(batch))
+            outputs = session.run(batch.feeds[0] | plan.feeds(batch))
+            plan.check(outputs)
+            return outputs
 
         def score(batch: Batch) -> None:
             outputs = outputs_of(batch)
             accumulator.add(outputs[: len(plan.blocks)], batch.group_names)
             if writer:
                 writer.write(batch, dict(zip(plan.facts, outputs[len(plan.blocks) :], strict=True)))
-            if feed.samples < _HINT_SAMPLES and len(subject.scores.row_dims) == 1:
+            if (
+                feed.samples < _HINT_SAMPLES
+                and batch.labels.ndim == 1
+                and len(batch.chunk) <= _HINT_BATCH
+            ):
                 early.append(batch)
 
         def report(partial: bool, hints: Iterable[str] = ()) -> Report:
@@ -118,7 +125,7 @@ class Evaluator:
         if interrupted:
             raise Interrupted(report(True) if feed.samples else None)
         hints = []
-        with contextlib.suppress(RunFailure):
+        with contextlib.suppress(RunFailure, BadLabel):
             hints = _offset_hints(subject, accumulator.totals(), hits_with_offset) if early else []
         return report(False, hints)
 

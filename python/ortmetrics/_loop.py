@@ -17,11 +17,13 @@ from ortmetrics._data.decoder import LAST_POSITION_ONLY
 from ortmetrics._data.sources import open_data
 from ortmetrics._errors import DataError, Error, ModelError
 from ortmetrics._graph.head import ROW_CHECK
+from ortmetrics._graph.scoring import BadConfidence, BadLabel
 from ortmetrics._report.progress import progress_bar
 from ortmetrics._runtime import Device, RunFailure
 from ortmetrics._subject import Subject
 
 _PROGRESS_SECONDS = 0.2
+_BAD_CONFIDENCE = "a confidence is over 1, so the scores are not of the kind that was given"
 
 
 class Feed:
@@ -94,6 +96,10 @@ class Feed:
     def _explaining(self, batch: Batch) -> Iterator[None]:
         try:
             yield
+        except BadLabel:
+            raise _bad_label(self._subject, batch, self._subject.classes) from None
+        except BadConfidence:
+            raise batch.chunk.error(_BAD_CONFIDENCE) from None
         except RunFailure as failure:
             raise self._explained(str(failure), batch) from None
 
@@ -101,7 +107,7 @@ class Feed:
         if match := re.search(
             r"label -?\d+ at row \d+ is outside the valid range \[0, (\w+)\)", message
         ):
-            return _bad_label(self._subject, batch, float(match[1]))
+            return _bad_label(self._subject, batch, int(match[1]) if match[1].isdigit() else None)
         if ROW_CHECK in message or "labels has shape" in message:
             if self.stream.is_text:
                 return ModelError(
@@ -115,24 +121,22 @@ class Feed:
                 f"the labels have shape {list(batch.labels.shape)}, but{detail}"
             )
         if "SparseToDense node" in message and self._subject.scores.kind != "logits":
-            return batch.chunk.error(
-                "a confidence is over 1, so the scores are not the kind that was given"
-            )
+            return batch.chunk.error(_BAD_CONFIDENCE)
         if match := re.search(r"reference has shape .*", message):
             return ModelError(f"the two models' scores differ: {match[0]}")
         return ModelError(str(batch.chunk.error(f"the model failed: {message}")))
 
 
-def _bad_label(subject: Subject, batch: Batch, classes: float) -> DataError:
-    labels = on_host(batch.labels).astype(np.int64)
-    offset = subject.label_offset
-    bad = (labels != subject.ignore_index) & ((labels + offset < 0) | (labels + offset >= classes))
+def _bad_label(subject: Subject, batch: Batch, classes: int | None) -> DataError:
+    labels, offset = on_host(batch.labels).astype(np.int64), subject.label_offset
+    scored = labels != subject.ignore_index
+    bad = scored & (labels + offset < 0)
+    if classes or not bad.any():  # of an unknown class count, the largest label must be past it
+        bad |= scored & (labels + offset >= (classes or labels[scored].max() + offset))
     place = np.unravel_index(bad.argmax(), bad.shape)
     label = labels[place]
     advice = f"if it marks rows to skip, set ignore_index to {label}"
     if label + offset == classes:
         advice = f"if labels count from 1, set label_offset to {offset - 1}; {advice}"
-    valid = f"[{-offset}, {classes - offset:.0f})"
-    return batch.chunk.error(
-        f"label {label} is outside the valid range {valid}; {advice}", int(place[0])
-    )
+    valid = f"the valid range [{-offset}, {classes - offset})" if classes else "the model's classes"
+    return batch.chunk.error(f"label {label} is outside {valid}; {advice}", int(place[0]))

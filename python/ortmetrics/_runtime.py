@@ -19,7 +19,7 @@ import onnxruntime as ort
 from ortmetrics._data.arrays import gpu_value, is_on_gpu
 from ortmetrics._errors import DeviceError, ModelError, import_extra, listing
 from ortmetrics._graph.portable import raise_ir_version
-from ortmetrics._graph.storage import weight_locations
+from ortmetrics._graph.storage import to_proto, weight_locations
 from ortmetrics._library import FATAL_ONLY, build_info, session_options
 
 CPU = "CPUExecutionProvider"
@@ -92,23 +92,24 @@ def cuda_problem(index: int) -> str | None:
 
 
 class Session:
-    def __init__(
-        self, model: ir.Model | onnx.ModelProto, device: Device, takes_turns: bool = False
-    ) -> None:
+    def __init__(self, graph: ir.Model, device: Device, takes_turns: bool = False) -> None:
         """Weight locations must be absolute. With `takes_turns`, idle threads yield the cores."""
-        if isinstance(model, ir.Model):
-            raise_ir_version(model, 4)
-            model = ir.to_proto(model)
+        raise_ir_version(graph, 4)
+        model = to_proto(graph)
         options = session_options()
         options.log_severity_level = FATAL_ONLY
         options.intra_op_num_threads = device.threads
+        # A planned block of memory comes on top of the first run's, which would double a chunk's.
+        options.enable_mem_pattern = not any(node.op_type == "Scan" for node in graph.graph)
         if takes_turns:
             options.add_session_config_entry("session.force_spinning_stop", "1")
         if _EXTENSION_DOMAINS & {opset.domain for opset in model.opset_import}:
             extensions = import_extra("onnxruntime_extensions", "extensions")
             options.register_custom_ops_library(extensions.get_library_path())
         _point_at_weights(model, options)
-        gpu = {"device_id": device.index, "arena_extend_strategy": "kSameAsRequested"}
+        gpu: dict[str, Any] = {"arena_extend_strategy": "kSameAsRequested"}
+        if device.index:  # naming the default makes ONNX Runtime log a warning
+            gpu["device_id"] = device.index
         providers = [(name, gpu if name == CUDA else {}) for name in device.providers]
         try:
             self._session = ort.InferenceSession(

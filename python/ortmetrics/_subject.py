@@ -51,10 +51,7 @@ class Subject:
         proto = editing.with_usable_opset(proto)
         if to_run:
             storage.pin_weights(proto, self.path)
-        try:
-            self.model = ir.from_proto(proto)
-        except Exception as error:
-            raise ModelError(f"{self.path or 'the model'} is malformed: {error}") from None
+        self.model = storage.to_ir(proto)
 
         self.earlier = read_manifest(self.model)
         self.class_ids = lineage.class_list(self.model.graph)
@@ -87,7 +84,7 @@ class Subject:
             self.class_ids = (
                 None  # ids that a model outputs are compared with the labels as they are
             )
-        if self.class_ids == list(range(self.classes or 0)):
+        if self.class_ids and self.class_ids == list(range(len(self.class_ids))):
             self.class_ids = None
         if to_run and not self.inputs:
             raise ModelError("the model has no tensor input to feed")

@@ -77,7 +77,7 @@ def _graft_to_check(
     ):
         proto, path, _ = storage.read_model(model)
         storage.pin_weights(proto, path)
-        return ir.from_proto(proto), earlier
+        return storage.to_ir(proto), earlier
     return subject.model, graft(subject, metrics, keep_outputs=False)
 
 

@@ -2,7 +2,8 @@
 
 ONNX Runtime neither checks a custom op's attributes nor infers its shapes, so these builders do.
 An input is a name or a `ValueInfoProto`; only the latter gives per-row outputs a declared shape.
-An output named "" is left out.
+An output named "" is left out. With `wait=False`, a bad label or index on CUDA poisons the outputs
+instead of failing the run.
 """
 
 from collections.abc import Sequence
@@ -41,6 +42,7 @@ def accuracy(
     top_k: int | Sequence[int] = 1,
     axis: int = -1,
     ignore_index: int = -100,
+    wait: bool = True,
     name: str = "Accuracy",
 ) -> Built:
     """A fourth output counts the rows that a tie decided, and a fifth those with a NaN."""
@@ -49,7 +51,7 @@ def accuracy(
     _check_top_k(ks if isinstance(ks, list) else [ks])
     declared = [(_FLOAT, per_k), (_INT64, per_k), (_INT64, []), (_INT64, per_k), (_INT64, [])]
     attributes = {"top_k": ks, "axis": axis, "ignore_index": ignore_index}
-    return _build("Accuracy", name, [scores, labels], outputs, declared, attributes)
+    return _build("Accuracy", name, [scores, labels], outputs, declared, attributes, wait)
 
 
 def classification_error(
@@ -60,12 +62,15 @@ def classification_error(
     top_k: int = 1,
     axis: int = -1,
     ignore_index: int = -100,
+    wait: bool = True,
     name: str = "ClassificationError",
 ) -> Built:
     _check_top_k([top_k])
     declared = [(_FLOAT, _row_shape(scores, axis))]
     attributes = {"top_k": top_k, "axis": axis, "ignore_index": ignore_index}
-    return _build("ClassificationError", name, [scores, labels], outputs, declared, attributes)
+    return _build(
+        "ClassificationError", name, [scores, labels], outputs, declared, attributes, wait
+    )
 
 
 def accuracy_from_indices(
@@ -74,11 +79,14 @@ def accuracy_from_indices(
     outputs: Sequence[str] = ("accuracy", "correct", "total"),
     *,
     ignore_index: int = -100,
+    wait: bool = True,
     name: str = "AccuracyFromIndices",
 ) -> Built:
     declared: list[tuple[int, _Shape]] = [(_FLOAT, []), (_INT64, []), (_INT64, [])]
     attributes = {"ignore_index": ignore_index}
-    return _build("AccuracyFromIndices", name, [indices, labels], outputs, declared, attributes)
+    return _build(
+        "AccuracyFromIndices", name, [indices, labels], outputs, declared, attributes, wait
+    )
 
 
 def in_top_k(
@@ -107,6 +115,7 @@ def sparse_to_dense(
     shape_source: Input | None = None,
     output_first_dim: int = 0,
     deterministic: bool = True,
+    wait: bool = True,
     name: str = "SparseToDense",
 ) -> Built:
     """`values` must carry its type, which the output takes."""
@@ -121,7 +130,7 @@ def sparse_to_dense(
     shape = _shape_of(values)
     declared = [(values.type.tensor_type.elem_type, [first, *shape[1:]] if shape else None)]
     attributes = {"output_first_dim": output_first_dim, "deterministic": int(deterministic)}
-    return _build("SparseToDense", name, inputs, outputs, declared, attributes)
+    return _build("SparseToDense", name, inputs, outputs, declared, attributes, wait)
 
 
 def label_stats(
@@ -132,13 +141,14 @@ def label_stats(
     kind: ScoreKind = "logits",
     axis: int = -1,
     ignore_index: int = -100,
+    wait: bool = True,
     name: str = "LabelStats",
 ) -> Built:
     """A sixth output counts the scores strictly above the label's."""
     shape = _row_shape(scores, axis)
     declared = [(dtype, shape) for dtype in (_INT64, _INT64, _INT64, _FLOAT, _FLOAT, _INT64)]
     attributes = {"scores": check_kind(kind), "axis": axis, "ignore_index": ignore_index}
-    return _build("LabelStats", name, [scores, labels], outputs, declared, attributes)
+    return _build("LabelStats", name, [scores, labels], outputs, declared, attributes, wait)
 
 
 def divergence(
@@ -158,14 +168,13 @@ def divergence(
 
 def with_functions(model: ModelProto) -> ModelProto:
     """A copy of `model` that also runs without the library, on functions of standard ops."""
-    import onnx_ir as ir
-
+    from ortmetrics._graph import storage
     from ortmetrics._graph.portable import embed_functions
 
-    copy = ir.from_proto(model)
+    copy = storage.to_ir(storage.read_model(model)[0])
     if problem := embed_functions(copy):
         raise OptionError(problem)
-    return ir.to_proto(copy)
+    return storage.to_proto(copy)
 
 
 def check_kind(kind: str) -> str:
@@ -204,12 +213,15 @@ def _build(
     outputs: Sequence[str],
     declared: Sequence[tuple[int, _Shape]],
     attributes: dict[str, Any],
+    wait: bool = True,
 ) -> Built:
     if isinstance(outputs, str) or not any(outputs) or len(outputs) > len(declared):
         raise OptionError(f"{op} takes a list of 1 to {len(declared)} outputs, not {outputs!r}")
     for key, value in attributes.items():
         if key not in ("scores", "top_k") and not isinstance(value, Integral):
             raise OptionError(f"{key} is {value!r}, but must be an integer")
+    if not wait:
+        attributes["wait"] = 0
     names = [value if isinstance(value, str) else value.name for value in inputs]
     node = helper.make_node(op, names, outputs, name=name, domain=DOMAIN, **attributes)
     infos = [

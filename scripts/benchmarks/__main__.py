@@ -9,7 +9,7 @@ from pathlib import Path
 import onnxruntime as ort
 import torch
 
-from benchmarks import accuracy, scatter, softmax
+from benchmarks import accuracy, end_to_end, language, scatter, softmax
 from benchmarks.timing import Bench
 from ortmetrics._library import build_info
 
@@ -20,6 +20,9 @@ SUITES = {
     "LabelStats": softmax.label_stats,
     "Divergence": softmax.divergence,
     "SparseToDense": scatter.scatter_add,
+    "metrics": end_to_end.all_metrics,
+    "evaluate": end_to_end.evaluate,
+    "language": language.language_models,
 }
 
 

@@ -40,8 +40,10 @@ class Result:
     case: str
     megabytes: float
     ours: float
-    read: float
+    limit: float  # reading the inputs, or what `limit_name` says
     peers: dict[str, float] = field(default_factory=dict)
+    limit_name: str = "read"
+    note: str = ""
 
     def __str__(self) -> str:
         peers = "".join(
@@ -49,7 +51,7 @@ class Result:
         )
         return (
             f"{self.case:<46} {self.megabytes:7.1f} MB {self.ours:9.1f} us  "
-            f"read {self.read:8.1f} ({self.read / self.ours:4.0%}){peers}"
+            f"{self.limit_name} {self.limit:8.1f} ({self.limit / self.ours:4.0%}){peers}  {self.note}"
         )
 
 

@@ -7,14 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
-from support.models import counts, labelled, parse, passthrough, save, word_tokenizer
 
 import ortmetrics as om
+from support.models import counts, labelled, parse, passthrough, save, word_tokenizer
 
 X, Y = labelled(50, 3).values()
 MODEL = passthrough("N, 3")
 NAMES = ["cat", "dog", "=eel"]
-CLEAN = "a,b,c,label\n" + "".join(f"{a},{b},{c},{y}\n" for (a, b, c), y in zip(X.tolist(), Y, strict=True))
+CLEAN = "a,b,c,label\n" + "".join(
+    f"{a},{b},{c},{y}\n" for (a, b, c), y in zip(X.tolist(), Y, strict=True)
+)
 
 
 def result(path, model=MODEL, **options):
@@ -59,9 +61,16 @@ def test_typed_formats(tmp_path):
     (tmp_path / "arrays").mkdir()
     np.save(tmp_path / "arrays" / "x.npy", X)
     np.save(tmp_path / "arrays" / "labels.npy", Y)
-    parquet.write_table(pa.table({"x": X.tolist(), "label": Y}), tmp_path / "lists.parquet", row_group_size=7)
-    parquet.write_table(pa.table({"a": X[:, 0], "label": Y, "b": X[:, 1], "c": X[:, 2]}), tmp_path / "wide.parquet")
-    lines = (json.dumps({"x": x, "label": y}) + "\r\n\r\n" for x, y in zip(X.tolist(), Y.tolist(), strict=True))
+    parquet.write_table(
+        pa.table({"x": X.tolist(), "label": Y}), tmp_path / "lists.parquet", row_group_size=7
+    )
+    parquet.write_table(
+        pa.table({"a": X[:, 0], "label": Y, "b": X[:, 1], "c": X[:, 2]}), tmp_path / "wide.parquet"
+    )
+    lines = (
+        json.dumps({"x": x, "label": y}) + "\r\n\r\n"
+        for x, y in zip(X.tolist(), Y.tolist(), strict=True)
+    )
     write(tmp_path / "data.jsonl", "\ufeff" + "".join(lines))
     assert [result(path) for path in tmp_path.iterdir()] == [EXPECTED] * 6
 
@@ -69,13 +78,24 @@ def test_typed_formats(tmp_path):
 def test_class_names_come_from_the_config(tmp_path):
     model = save(MODEL, tmp_path, {"id2label": dict(enumerate(NAMES))})
     rows = (f"{NAMES[y].upper()},{a},{b},{c}\n" for (a, b, c), y in zip(X.tolist(), Y, strict=True))
-    assert result(write(tmp_path / "d.csv", "animal,a,b,c\n" + "".join(rows)), model, label_column="animal") == EXPECTED
+    assert (
+        result(
+            write(tmp_path / "d.csv", "animal,a,b,c\n" + "".join(rows)),
+            model,
+            label_column="animal",
+        )
+        == EXPECTED
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("d.csv", "a,b,c,label\n1,2,3,0\n\n1,x,3,0\n", "d.csv, line 4: 'b' is 'x', which is not a number"),
+        (
+            "d.csv",
+            "a,b,c,label\n1,2,3,0\n\n1,x,3,0\n",
+            "d.csv, line 4: 'b' is 'x', which is not a number",
+        ),
         ("d.csv", "a,b,c,label\n1,,3,0\n", "line 2: 'b' is '', but needs a value"),
         ("d.csv", "a,b,c,label\n1,2,3,\n", "line 2: 'label' is ''"),
         ("d.csv", "a,b,c,label\n1,2,0\n", "line 2: there are 3 cells, and the header has 4"),
@@ -86,7 +106,11 @@ def test_class_names_come_from_the_config(tmp_path):
         ("d.csv", "a,a,c,label\n1,2,3,0\n", "more than one column is named 'a'"),
         ("d.csv", "1,2,3,0\n1,2,3,0\n", "line 1: the first row must name the columns"),
         ("d.csv", "a,b,c,y\n1,2,3,0\n", "no column 'label' or 'labels'"),
-        ("d.csv", "a;b;c;label\n1.234;2;3;0\n", "'1.234', where '.' may mark decimals or thousands"),
+        (
+            "d.csv",
+            "a;b;c;label\n1.234;2;3;0\n",
+            "'1.234', where '.' may mark decimals or thousands",
+        ),
         ("d.tsv", "a\tb\tc\tlabel\n1,234\t2\t3\t0\n", "'1,234', where ',' may mark"),
         ("d.csv", "a;b;c;label\n1,5;1.234;3;0\n", "other numbers mark decimals with ','"),
         ("d.csv", "a,b,c,label\n", "d.csv is empty"),
@@ -94,7 +118,11 @@ def test_class_names_come_from_the_config(tmp_path):
         ("d.csv", CLEAN.encode("utf-16"), "not UTF-8"),
         ("d.jsonl", '{"x": [1, 2, 3], "label": 0}\n{"x": [1, 2', "line 2: not valid JSON"),
         ("d.jsonl", '{"x": [1, 2, 3], "label": 0}\n{"x": [1, 2, 3]}', "line 2: 'label' is None"),
-        ("d.jsonl", '{"x": [1, 2, 3], "label": 0}\n{"x": [1, 2], "label": 0}', r"line 2: 'x' has shape \(2,\)"),
+        (
+            "d.jsonl",
+            '{"x": [1, 2, 3], "label": 0}\n{"x": [1, 2], "label": 0}',
+            r"line 2: 'x' has shape \(2,\)",
+        ),
         ("d.jsonl", '{"x": [1, null, 3], "label": 0}', "line 1: 'x' is None"),
         ("d.parquet", "PAR1", "not a readable Parquet file"),
         ("d.npz", "PK", "not a readable NumPy file"),
@@ -107,7 +135,10 @@ def test_messages(tmp_path, name, text, message):
 
 
 def test_a_missing_parquet_value_is_not_a_nan(tmp_path):
-    parquet.write_table(pa.table({"a": [1.0, None], "b": [1, 2], "c": [1, 2], "label": [0, 1]}), tmp_path / "d.parquet")
+    parquet.write_table(
+        pa.table({"a": [1.0, None], "b": [1, 2], "c": [1, 2], "label": [0, 1]}),
+        tmp_path / "d.parquet",
+    )
     with pytest.raises(om.DataError, match="row 1: 'a' is None"):
         result(tmp_path / "d.parquet")
 
@@ -118,11 +149,15 @@ def test_nothing_is_unpickled(tmp_path):
         result(tmp_path / "d.npz")
 
 
-@pytest.mark.parametrize(("shape", "message"), [((50, 10**10), "the limit is"), ((50, 3), "truncated")])
+@pytest.mark.parametrize(
+    ("shape", "message"), [((50, 10**10), "the limit is"), ((50, 3), "truncated")]
+)
 def test_an_archive_is_not_taken_at_its_word(tmp_path, shape, message):
     np.savez(tmp_path / "d.npz", labels=Y)
     with zipfile.ZipFile(tmp_path / "d.npz", "a") as archive, archive.open("x.npy", "w") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "<f4", "fortran_order": False, "shape": shape}
+        )
     with pytest.raises(om.DataError, match=message):
         result(tmp_path / "d.npz")
 
@@ -136,11 +171,18 @@ def sentiment(tmp_path):
         logits = Einsum <equation = "btc,bt->bc"> (votes, mask)
     }"""
     word_tokenizer(["bad", "good"], tmp_path)
-    return save(parse(text, table=np.float32([[0, 9], [0, 0], [1, 0], [0, 1]])), tmp_path, {"max_position_embeddings": 5})
+    return save(
+        parse(text, table=np.float32([[0, 9], [0, 0], [1, 0], [0, 1]])),
+        tmp_path,
+        {"max_position_embeddings": 5},
+    )
 
 
 def test_text_columns(tmp_path, sentiment):
-    path = write(tmp_path / "d.tsv", 'idx\ttext\tlabel\n0\t" a bad one\t0\n1\tgood\t1\n2\tbad bad so good "\t0\n3\tbad x x x x good good\t0\n')
+    path = write(
+        tmp_path / "d.tsv",
+        'idx\ttext\tlabel\n0\t" a bad one\t0\n1\tgood\t1\n2\tbad bad so good "\t0\n3\tbad x x x x good good\t0\n',
+    )
     report = om.evaluate(sentiment, path, "top1")
     assert counts(report) == (4, 4) and "1 texts were cut" in str(report)
 
@@ -150,9 +192,14 @@ def test_two_text_columns_are_a_pair_only_by_name_or_option(tmp_path, sentiment)
     with pytest.raises(om.DataError, match="set text_columns to one or two of 'note', 'text'"):
         om.evaluate(sentiment, path)
     assert counts(om.evaluate(sentiment, path, text_columns="text")) == (1, 1)
-    assert counts(om.evaluate(sentiment, write(path, "premise,hypothesis,label\ngood,bad bad,0\n"))) == (1, 1)
+    assert counts(
+        om.evaluate(sentiment, write(path, "premise,hypothesis,label\ngood,bad bad,0\n"))
+    ) == (1, 1)
 
 
 def test_token_lists_of_different_lengths(tmp_path, sentiment):
-    path = write(tmp_path / "d.jsonl", '{"input_ids": [2], "label": 0}\n{"input_ids": [3, 3, 2], "label": 1}\n')
+    path = write(
+        tmp_path / "d.jsonl",
+        '{"input_ids": [2], "label": 0}\n{"input_ids": [3, 3, 2], "label": 1}\n',
+    )
     assert counts(om.evaluate(sentiment, path)) == (2, 2)

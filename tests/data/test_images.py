@@ -5,19 +5,28 @@ import pyarrow as pa
 import pytest
 from PIL import Image
 from pyarrow import parquet
-from support.models import counts, parse, save
 
 import ortmetrics as om
 from ortmetrics._data import images
+from support.models import counts, parse, save
 
 COLOURS = ["red", "green", "blue"]
 SIZED = om.Preprocessing(resize=10, crop=8)
-TIMM = {"input_size": [3, 224, 224], "crop_pct": 0.95, "interpolation": "bicubic", "mean": [0.4, 0.5, 0.6], "std": [0.2, 0.3, 0.4]}
+TIMM = {
+    "input_size": [3, 224, 224],
+    "crop_pct": 0.95,
+    "interpolation": "bicubic",
+    "mean": [0.4, 0.5, 0.6],
+    "std": [0.2, 0.3, 0.4],
+}
 
 
 def colour_model(channels_last=False):
     dims, axes = ("N, 8, 8, 3", [1, 2]) if channels_last else ("N, 3, 8, 8", [2, 3])
-    return parse(f"g (float[{dims}] x) => (float[N, 3] logits) {{ logits = ReduceMean <keepdims = 0> (x, axes) }}", axes=axes)
+    return parse(
+        f"g (float[{dims}] x) => (float[N, 3] logits) {{ logits = ReduceMean <keepdims = 0> (x, axes) }}",
+        axes=axes,
+    )
 
 
 def picture_folder(root, names):
@@ -44,11 +53,18 @@ def test_lists_of_files(tmp_path):
     picture_folder(tmp_path, ["a a", "b", "c"])
     rows = [("a a/a.JPG", 0), ("c/b.png", 2)]
     (tmp_path / "list.txt").write_text("".join(f"{file} {label}\n" for file, label in rows))
-    (tmp_path / "list.csv").write_text("file,label\n" + "".join(f"{file},{label}\n" for file, label in rows))
-    embedded = [{"image": {"bytes": (tmp_path / file).read_bytes(), "path": file}, "label": y} for file, y in rows]
+    (tmp_path / "list.csv").write_text(
+        "file,label\n" + "".join(f"{file},{label}\n" for file, label in rows)
+    )
+    embedded = [
+        {"image": {"bytes": (tmp_path / file).read_bytes(), "path": file}, "label": y}
+        for file, y in rows
+    ]
     parquet.write_table(pa.Table.from_pylist(embedded), tmp_path / "list.parquet")
     for suffix in ("txt", "csv", "parquet"):
-        assert counts(om.evaluate(colour_model(), tmp_path / f"list.{suffix}", preprocessing=SIZED)) == (2, 2)
+        assert counts(
+            om.evaluate(colour_model(), tmp_path / f"list.{suffix}", preprocessing=SIZED)
+        ) == (2, 2)
 
 
 def test_mistakes(tmp_path, monkeypatch):
@@ -77,7 +93,9 @@ def test_orientation_and_16_bit_grey(tmp_path):
 
 @pytest.fixture(params=[(300, 251), (233, 400), (97, 97)], ids=str)
 def photo(request, tmp_path):
-    Image.fromarray(np.random.default_rng(0).integers(256, size=(*request.param, 3), dtype="u1")).save(tmp_path / "p.png")
+    Image.fromarray(
+        np.random.default_rng(0).integers(256, size=(*request.param, 3), dtype="u1")
+    ).save(tmp_path / "p.png")
     return tmp_path / "p.png"
 
 
@@ -90,7 +108,9 @@ def test_timms_own_pipeline(photo):
 @pytest.mark.parametrize("name", ["ViT", "ConvNext", "CLIP"])
 def test_hugging_faces_own_pipeline(photo, name):
     transformers = pytest.importorskip("transformers")
-    processor = getattr(transformers, f"{name}ImageProcessorPil")(**{"size": {"shortest_edge": 224}} if name == "ConvNext" else {})
+    processor = getattr(transformers, f"{name}ImageProcessorPil")(
+        **{"size": {"shortest_edge": 224}} if name == "ConvNext" else {}
+    )
     expected = processor(Image.open(photo), return_tensors="np").pixel_values[0]
     actual = images._from_hugging_face(json.loads(processor.to_json_string())).apply(photo, 3)
     np.testing.assert_allclose(actual, expected, atol=1e-5)

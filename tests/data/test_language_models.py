@@ -6,10 +6,10 @@ import numpy as np
 import onnx
 import pytest
 from scipy.special import log_softmax
-from support.models import counts, language_model, parse, save, scores_of, word_tokenizer
 
 import ortmetrics as om
 from ortmetrics._data import windows
+from support.models import counts, language_model, parse, save, scores_of, word_tokenizer
 
 IDS = np.random.default_rng(0).integers(2, 300, size=101)
 
@@ -31,11 +31,15 @@ def assert_scores_like(report, window=20, stride=20):
     assert report["perplexity"].value == pytest.approx(np.exp(np.mean(losses)), rel=1e-3)
 
 
-@pytest.mark.parametrize(("window", "stride"), [(20, 20), (16, 16), (20, 7), (20, 19), (20, 1), (500, 500)])
+@pytest.mark.parametrize(
+    ("window", "stride"), [(20, 20), (16, 16), (20, 7), (20, 19), (20, 1), (500, 500)]
+)
 @pytest.mark.parametrize("frozen", [False, True])
 def test_no_token_is_scored_twice(device, window, stride, frozen):
     model = language_model(dims=f"2, {window}" if frozen else "B, T")
-    assert_scores_like(om.evaluate(model, IDS, window=window, stride=stride, device=device), window, stride)
+    assert_scores_like(
+        om.evaluate(model, IDS, window=window, stride=stride, device=device), window, stride
+    )
 
 
 def test_a_file_a_string_and_ids_agree(tmp_path):
@@ -54,14 +58,23 @@ def test_text_in_blocks_gets_the_ids_of_the_whole(monkeypatch):
     from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 
     rng = np.random.default_rng(1)
-    text = "".join(rng.choice(["the", " cat", "s", "  ", "\n\n", "é", "日本", "🙂", "a" * 90, "."], 4000))
+    text = "".join(
+        rng.choice(["the", " cat", "s", "  ", "\n\n", "é", "日本", "🙂", "a" * 90, "."], 4000)
+    )
     monkeypatch.setattr(windows, "_BLOCK_CHARACTERS", 200)
     monkeypatch.setattr(windows, "_CONTEXT_CHARACTERS", 100)
-    for splitter in (pre_tokenizers.ByteLevel(), pre_tokenizers.Metaspace(prepend_scheme="first", split=False)):
+    for splitter in (
+        pre_tokenizers.ByteLevel(),
+        pre_tokenizers.Metaspace(prepend_scheme="first", split=False),
+    ):
         tokenizer = Tokenizer(models.BPE())
         tokenizer.pre_tokenizer = splitter
-        tokenizer.train_from_iterator([text], trainers.BpeTrainer(vocab_size=60, special_tokens=["<s>"], show_progress=False))
-        tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+        tokenizer.train_from_iterator(
+            [text], trainers.BpeTrainer(vocab_size=60, special_tokens=["<s>"], show_progress=False)
+        )
+        tokenizer.post_processor = processors.TemplateProcessing(
+            "<s> $A", special_tokens=[("<s>", 0)]
+        )
         blocks = [ids for ids, _ in windows._tokenized(text, tokenizer)]
         assert len(blocks) > 20 and np.concatenate(blocks).tolist() == tokenizer.encode(text).ids
 
@@ -72,7 +85,9 @@ def test_batches_of_token_ids_must_say_whether_to_shift():
     with pytest.raises(om.OptionError, match="set shift_labels"):
         om.evaluate(language_model(), {"input_ids": ids, "labels": ids})
     mask = np.arange(20) < np.array([20, 20, 20, 9, 1])[:, None]
-    padded = om.evaluate(language_model(), {"input_ids": ids, "attention_mask": mask}, shift_labels=True)
+    padded = om.evaluate(
+        language_model(), {"input_ids": ids, "attention_mask": mask}, shift_labels=True
+    )
     assert counts(padded)[1] == 3 * 19 + 8
 
 
@@ -94,8 +109,14 @@ DECODER_HEAD = """
 
 def decoder(head="logits = MatMul(checked, w)", inputs=""):
     model = language_model(DECODER_HEAD + head, DECODER_INPUTS + inputs, empty=[0, 16])
-    model.graph.output.append(onnx.helper.make_tensor_value_info("present", onnx.TensorProto.FLOAT, [None] * 4))
-    text = onnx.printer.to_text(model).replace("past", '"past_key_values.0.key"').replace("present", '"present.0.key"')
+    model.graph.output.append(
+        onnx.helper.make_tensor_value_info("present", onnx.TensorProto.FLOAT, [None] * 4)
+    )
+    text = (
+        onnx.printer.to_text(model)
+        .replace("past", '"past_key_values.0.key"')
+        .replace("present", '"present.0.key"')
+    )
     renamed = onnx.parser.parse_model(text)
     renamed.graph.ClearField("initializer")
     renamed.graph.initializer.extend(model.graph.initializer)
@@ -106,7 +127,9 @@ def test_masks_positions_and_empty_caches_are_supplied(tmp_path, device):
     path = save(decoder(), tmp_path)
     with pytest.raises(om.ModelError, match=r"config\.json"):
         om.evaluate(path, IDS, window=20)
-    (tmp_path / "genai_config.json").write_text(json.dumps({"model": {"decoder": {"head_size": 16}}}))
+    (tmp_path / "genai_config.json").write_text(
+        json.dumps({"model": {"decoder": {"head_size": 16}}})
+    )
     assert_scores_like(om.evaluate(path, IDS, window=20, device=device))
 
 
@@ -115,7 +138,9 @@ def test_a_merged_decoder(tmp_path):
         then_branch = a () => (float[B, T, 300] cached) { n = Neg(checked) cached = MatMul(n, w) },
         else_branch = b () => (float[B, T, 300] fresh) { fresh = MatMul(checked, w) }
     >"""
-    path = save(decoder(branches, ", bool[1] use_cache_branch"), tmp_path, {"n_embd": 32, "n_head": 2})
+    path = save(
+        decoder(branches, ", bool[1] use_cache_branch"), tmp_path, {"n_embd": 32, "n_head": 2}
+    )
     assert_scores_like(report := om.evaluate(path, IDS, window=20))
     assert report.settings["head"] == "chunked"
 

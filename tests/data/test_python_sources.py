@@ -1,9 +1,9 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.models import counts, labelled, linear, parse, passthrough
 
 import ortmetrics as om
+from support.models import counts, labelled, linear, parse, passthrough
 
 DATA = labelled()
 X, Y = DATA.values()
@@ -35,7 +35,10 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(("dims", "batch_size"), [("N, 5", None), ("N, 5", 7), ("16, 5", None)])
 def test_forms(form, dims, batch_size):
-    assert counts(om.evaluate(passthrough(dims), FORMS[form](), "top1", batch_size=batch_size)) == EXPECTED
+    assert (
+        counts(om.evaluate(passthrough(dims), FORMS[form](), "top1", batch_size=batch_size))
+        == EXPECTED
+    )
 
 
 def test_a_limit_reads_no_further():
@@ -72,7 +75,9 @@ def test_gpu_tensors(cuda, dims, monkeypatch):
             yield buffer.copy_(x[start : start + 50]), y[start : start + 50]
 
     for data in ({"x": x, "labels": y}, late()):
-        assert counts(om.evaluate(passthrough(dims), data, ["top1", "nll"], device=cuda)) == EXPECTED
+        assert (
+            counts(om.evaluate(passthrough(dims), data, ["top1", "nll"], device=cuda)) == EXPECTED
+        )
 
 
 def test_an_encoder_is_never_given_a_made_up_mask():
@@ -90,7 +95,10 @@ def test_an_encoder_is_never_given_a_made_up_mask():
         ({"x": X[:9, :4], "labels": Y}, "same first dimension"),
         ({"x": X[:, :4], "labels": np.eye(5, dtype=int)[Y]}, r"labels have shape \[200, 5\]"),
         ({"x": X[:2, :4], "labels": [1, 0.5]}, "row 1: 'labels' is 0.5"),
-        ({"x": X[:3, :4], "labels": [1, 2, 5]}, r"row 2: label 5 is outside the valid range \[0, 5\).*label_offset"),
+        (
+            {"x": X[:3, :4], "labels": [1, 2, 5]},
+            r"row 2: label 5 is outside the valid range \[0, 5\).*label_offset",
+        ),
         ({"x": X[:2, :4], "labels": ["cat", "dog"]}, "row 0: 'labels' is 'cat', which is no class"),
         ({"x": X[:0, :4], "labels": Y[:0]}, "empty"),
         ([], "empty"),

@@ -1,9 +1,9 @@
 import numpy as np
 import onnx
 import pytest
-from support.models import SCALARS, counts, labelled, linear, parse, passthrough, run, scores_of
 
 import ortmetrics as om
+from support.models import SCALARS, counts, labelled, linear, parse, passthrough, run, scores_of
 
 
 def ours(model):
@@ -19,7 +19,10 @@ def test_top_k_alone_is_one_accuracy_node():
     before = source.SerializeToString()
     model = om.attach(source, ["top1", "top3", "error1"])
     onnx.checker.check_model(model, full_check=True)
-    outputs, expected = run(model, data), om.reference.accuracy(scores_of(source, data), data["labels"], [1, 3])
+    outputs, expected = (
+        run(model, data),
+        om.reference.accuracy(scores_of(source, data), data["labels"], [1, 3]),
+    )
 
     assert source.SerializeToString() == before
     assert ours(model) == ["Accuracy"] and names(model.graph.input) == ["x", "labels"]
@@ -30,7 +33,9 @@ def test_top_k_alone_is_one_accuracy_node():
 
 
 def test_dropping_outputs_drops_their_nodes():
-    source = parse("g (float[N, 5] x) => (float[N, 5] logits, float[N, 5] extra) { logits = Neg(x) extra = Cos(x) }")
+    source = parse(
+        "g (float[N, 5] x) => (float[N, 5] logits, float[N, 5] extra) { logits = Neg(x) extra = Cos(x) }"
+    )
     model = om.attach(source, "top1", keep_outputs=False)
     assert "logits" not in names(model.graph.output)
     assert "Cos" not in [node.op_type for node in model.graph.node]
@@ -45,7 +50,9 @@ def test_attaching_twice_adds_to_the_metrics(keep_outputs):
     assert ours(twice) == ["LabelStats"] == [function.name for function in twice.functions]
     assert names(twice.graph.input) == ["x", "labels"]
     assert run(twice, data)["top1"] == run(once, data)["top1"]
-    assert om.evaluate(twice, data) == om.evaluate(linear(classes=6), data, ["top1", "nll"], label_offset=1)
+    assert om.evaluate(twice, data) == om.evaluate(
+        linear(classes=6), data, ["top1", "nll"], label_offset=1
+    )
     with pytest.raises(om.OptionError, match="grafted with label_offset=1"):
         om.attach(once, "top5", label_offset=0)
 
@@ -73,26 +80,37 @@ def test_the_models_own_interface_keeps_its_names():
     with pytest.warns(UserWarning, match="so ours is '(labels|top1)_1'"):
         model = om.attach(source, "top1")
     x, labels = labelled().values()
-    assert run(model, {"labels": x, "labels_1": labels})["top1_1"] == (x.argmax(1) == labels).mean().astype("f4")
+    assert run(model, {"labels": x, "labels_1": labels})["top1_1"] == (
+        x.argmax(1) == labels
+    ).mean().astype("f4")
 
 
 def test_an_inner_tensor():
     source = parse("g (float[N, 5] x) => (float[N, 5] y) { inner = Identity(x) y = Neg(inner) }")
     data = labelled()
-    assert counts(om.evaluate(source, data, "top1", output="inner")) == counts(om.evaluate(passthrough(), data, "top1"))
+    assert counts(om.evaluate(source, data, "top1", output="inner")) == counts(
+        om.evaluate(passthrough(), data, "top1")
+    )
 
 
 @pytest.mark.parametrize("opset", [7, 9, 11, 12, 13, 15])
 def test_old_opsets(opset):
-    source, data = linear(opset=opset), labelled(features=4) | {"w8": np.ones(200, "f4"), "g": np.arange(200) % 2}
+    source, data = (
+        linear(opset=opset),
+        labelled(features=4) | {"w8": np.ones(200, "f4"), "g": np.arange(200) % 2},
+    )
     source.ir_version = 3
-    source.graph.input.append(onnx.helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, [4, 5]))
+    source.graph.input.append(
+        onnx.helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, [4, 5])
+    )
     with pytest.warns(UserWarning, match="needs the ortmetrics library"):
         model = om.attach(source, SCALARS, weights="w8", group_by="g")
     outputs = run(model, data)
     for given in (source, linear()):
         report = om.evaluate(given, data, SCALARS, weights="w8", group_by="g")
-        assert {n: outputs[n] for n in SCALARS} == pytest.approx({n: report[n].value for n in SCALARS})
+        assert {n: outputs[n] for n in SCALARS} == pytest.approx(
+            {n: report[n].value for n in SCALARS}
+        )
 
 
 @pytest.mark.filterwarnings("error")
@@ -104,7 +122,10 @@ def test_row_metrics_are_portable_from_opset_12(opset):
 
 
 def test_portable_functions_see_float16_rounding():
-    source = parse("g (float16[N, 2] x) => (float16[N, 2] logits) { logits = Add(x, big) }", big=np.float16(1024))
+    source = parse(
+        "g (float16[N, 2] x) => (float16[N, 2] logits) { logits = Add(x, big) }",
+        big=np.float16(1024),
+    )
     data = {"x": np.array([[0.1, 0.2]], "f2"), "labels": np.array([1])}
     for keep_outputs in (True, False):
         model = om.attach(source, "top1", keep_outputs=keep_outputs)

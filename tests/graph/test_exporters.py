@@ -5,9 +5,9 @@ import onnx
 import pytest
 from onnxruntime import quantization
 from sklearn import datasets, ensemble, linear_model, metrics, naive_bayes, neural_network
-from support.models import DIGITS, DIGITS_DATA, counts, run, scores_of
 
 import ortmetrics as om
+from support.models import DIGITS, DIGITS_DATA, counts, run, scores_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -16,23 +16,33 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 def test_torch_with_a_frozen_batch(tmp_path, device, dynamo):
     torch = pytest.importorskip("torch")
     torch.manual_seed(0)
-    network = torch.nn.Sequential(torch.nn.Conv2d(3, 16, 3), torch.nn.Flatten(), torch.nn.Linear(64, 7)).eval()
+    network = torch.nn.Sequential(
+        torch.nn.Conv2d(3, 16, 3), torch.nn.Flatten(), torch.nn.Linear(64, 7)
+    ).eval()
     x, labels = torch.randn(37, 3, 4, 4), torch.randint(7, (37,))
     path = tmp_path / "net.onnx"
-    torch.onnx.export(network, (x[:8],), path, dynamo=dynamo, keep_initializers_as_inputs=not dynamo)
+    torch.onnx.export(
+        network, (x[:8],), path, dynamo=dynamo, keep_initializers_as_inputs=not dynamo
+    )
     loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, labels), batch_size=5)
 
     report = om.evaluate(path, loader, ["top1", "nll"], device=device)
     with torch.no_grad():
-        assert counts(report) == ((network(x).argmax(1) == labels).sum(), 37)
-        assert report["nll"].value == pytest.approx(torch.nn.functional.cross_entropy(network(x), labels), abs=1e-3)
+        assert counts(report) == ((network(x).argmax(1) == labels).sum().item(), 37)
+        assert report["nll"].value == pytest.approx(
+            torch.nn.functional.cross_entropy(network(x), labels).item(), abs=1e-3
+        )
     om.attach(path, ["top1", "f1"], tmp_path / "other" / "net.onnx")
     onnx.checker.check_model(tmp_path / "other" / "net.onnx", full_check=True)
     assert om.validate(tmp_path / "other" / "net.onnx", loader, device=device).samples == 37
 
 
 @pytest.mark.parametrize("zipmap", [True, False])
-@pytest.mark.parametrize("ids", [[0, 1, 2], [3, 7, 20], ["setosa", "versicolor", "virginica"], ["no", "yes", "yes"]], ids=str)
+@pytest.mark.parametrize(
+    "ids",
+    [[0, 1, 2], [3, 7, 20], ["setosa", "versicolor", "virginica"], ["no", "yes", "yes"]],
+    ids=str,
+)
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -48,13 +58,17 @@ def test_skl2onnx(estimator, ids, zipmap):
     x, y = datasets.load_iris(return_X_y=True)
     x, y = x.astype("f4"), np.array(ids)[y]
     estimator.fit(x[::2], y[::2])
-    model = skl2onnx.to_onnx(estimator, x[:1], options={"zipmap": zipmap}, target_opset=9 if zipmap else 17)
+    model = skl2onnx.to_onnx(
+        estimator, x[:1], options={"zipmap": zipmap}, target_opset=9 if zipmap else 17
+    )
     data, accuracy = {"X": x, "labels": y}, estimator.score(x, y)
 
     report = om.evaluate(model, data, ["top1", "confusion", "nll"])
     assert report["top1"].value == accuracy
     assert (report["confusion"].value == metrics.confusion_matrix(y, estimator.predict(x))).all()
-    assert report["nll"].value == pytest.approx(metrics.log_loss(y, estimator.predict_proba(x)), abs=1e-4)
+    assert report["nll"].value == pytest.approx(
+        metrics.log_loss(y, estimator.predict_proba(x)), abs=1e-4
+    )
     grafted = om.attach(model, "top1", keep_outputs=False)
     onnx.checker.check_model(grafted)
     assert run(grafted, data)["top1"] == pytest.approx(accuracy)
@@ -82,7 +96,14 @@ def test_onnxruntime_quantizers(tmp_path, form, softmax):
         quantization.quantize_dynamic(source, path)
     else:
         reader = Calibration({"pixels": data["pixels"]})
-        quantization.quantize_static(source, path, reader, quantization.QuantFormat[form], reduce_range=True, activation_type=quantization.QuantType.QUInt8)
+        quantization.quantize_static(
+            source,
+            path,
+            reader,
+            quantization.QuantFormat[form],
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+        )
     scores, kind = scores_of(path, data), "probabilities" if softmax else "logits"
     stats = om.reference.label_stats(scores, data["labels"], kind=kind)
 
@@ -91,6 +112,11 @@ def test_onnxruntime_quantizers(tmp_path, form, softmax):
         assert report.settings["scores"] == kind
         assert report["top1"].correct == (scores.argmax(1) == data["labels"]).sum()
         assert report["nll"].value == pytest.approx(stats.nll.mean(), rel=1e-4)
-    np.testing.assert_array_equal(next(iter(run(om.attach(path, ["top1", "ece"]), data).values())), scores)
+    np.testing.assert_array_equal(
+        next(iter(run(om.attach(path, ["top1", "ece"]), data).values())), scores
+    )
     unlabelled = om.compare(source, path, Calibration({"pixels": data["pixels"]}), device="cpu")
-    assert unlabelled.agreement.correct == (scores.argmax(1) == scores_of(source, data).argmax(1)).sum()
+    assert (
+        unlabelled.agreement.correct
+        == (scores.argmax(1) == scores_of(source, data).argmax(1)).sum()
+    )

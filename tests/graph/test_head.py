@@ -4,12 +4,17 @@ import numpy as np
 import onnx
 import pytest
 from onnxruntime import quantization
-from support.models import language_model, save
 
 import ortmetrics as om
+from support.models import language_model, save
 
 IDS = np.random.default_rng(0).integers(300, size=230)
-CONSTANTS = {"cap": np.float32(3), "flat": [-1, 32], "back": [-1, 23, 300], "by_position": np.float32(np.arange(23)[:, None] / 9)}
+CONSTANTS = {
+    "cap": np.float32(3),
+    "flat": [-1, 32],
+    "back": [-1, 23, 300],
+    "by_position": np.float32(np.arange(23)[:, None] / 9),
+}
 METRICS = ["perplexity", "top1", "top5", "ece", "f1"]
 
 ROW_WISE = {
@@ -29,11 +34,16 @@ NOT_ROW_WISE = {
 
 
 def assert_same_either_way(model, device, head):
-    chunked, plain = (om.evaluate(model, IDS, METRICS, window=23, batch_size=3, chunk_rows=n, device=device) for n in (16, 0))
+    chunked, plain = (
+        om.evaluate(model, IDS, METRICS, window=23, batch_size=3, chunk_rows=n, device=device)
+        for n in (16, 0)
+    )
     assert (chunked.settings["head"], plain.settings["head"]) == (head, "plain")
     tolerance = 1e-5 if device == "cpu" else 1e-3  # cuBLAS picks its arithmetic by shape
     for name in METRICS:
-        assert chunked[name].value == pytest.approx(plain[name].value, rel=tolerance, abs=tolerance / 10)
+        assert chunked[name].value == pytest.approx(
+            plain[name].value, rel=tolerance, abs=tolerance / 10
+        )
 
 
 @pytest.mark.parametrize("name", ROW_WISE | NOT_ROW_WISE)
@@ -58,11 +68,15 @@ def test_quantized_heads(tmp_path, form):
         quantizer.model.save_model_to_file(str(path), True)
     assert_same_either_way(path, "cpu", "chunked")
 
-    chunked, plain = (om.compare(source, path, IDS, window=23, chunk_rows=n, device="cpu") for n in (16, 0))
+    chunked, plain = (
+        om.compare(source, path, IDS, window=23, chunk_rows=n, device="cpu") for n in (16, 0)
+    )
     assert chunked.reference.settings["head"] == "chunked" and chunked.kl.value > 1e-4
     assert chunked.kl.value == pytest.approx(plain.kl.value, rel=1e-3)
     assert chunked.agreement == plain.agreement
-    assert chunked["perplexity"].ratio_interval == pytest.approx(plain["perplexity"].ratio_interval, rel=1e-5)
+    assert chunked["perplexity"].ratio_interval == pytest.approx(
+        plain["perplexity"].ratio_interval, rel=1e-5
+    )
 
 
 def test_labels_that_do_not_fit_the_rows_are_not_recycled():

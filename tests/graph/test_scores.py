@@ -6,9 +6,9 @@ import pytest
 from scipy import ndimage
 from scipy.special import expit
 from sklearn.metrics import log_loss
-from support.models import counts, labelled, parse, passthrough, run
 
 import ortmetrics as om
+from support.models import counts, labelled, parse, passthrough, run
 
 DATA = labelled()
 HITS = int((DATA["x"].argmax(1) == DATA["labels"]).sum())
@@ -17,7 +17,9 @@ EYE = np.eye(5, dtype="f4")
 
 
 def with_tail(tail, output="float[N, 5] y", **weights):
-    return parse(f"g (float[N, 5] x) => ({output}) {{ h = MatMul(x, eye) {tail} }}", eye=EYE, **weights)
+    return parse(
+        f"g (float[N, 5] x) => ({output}) {{ h = MatMul(x, eye) {tail} }}", eye=EYE, **weights
+    )
 
 
 @pytest.mark.parametrize(
@@ -36,7 +38,9 @@ def test_the_kind_of_scores(device, tail, kind):
     assert report.settings["scores"] == kind and report["nll"].value == pytest.approx(NLL, rel=1e-3)
 
 
-@pytest.mark.parametrize("tail", ["y = Sigmoid(h)", "p = Softmax(h) y = Add(p, p)", "y = Exp(h)", "y = Abs(x)"])
+@pytest.mark.parametrize(
+    "tail", ["y = Sigmoid(h)", "p = Softmax(h) y = Add(p, p)", "y = Exp(h)", "y = Abs(x)"]
+)
 def test_an_unknown_kind_is_an_error_only_when_it_matters(tail):
     assert om.evaluate(with_tail(tail), DATA, "top1")["top1"].total == 200
     with pytest.raises(om.OptionError, match="'logits', 'log_probabilities', 'probabilities'"):
@@ -51,19 +55,26 @@ def test_ambiguous_outputs_and_axes_list_the_choices():
 
 
 def test_logits_win_among_several_outputs():
-    model = with_tail("logits = Identity(h) hidden = Neg(h)", "float[N, 5] hidden, float[N, 5] logits")
+    model = with_tail(
+        "logits = Identity(h) hidden = Neg(h)", "float[N, 5] hidden, float[N, 5] logits"
+    )
     assert counts(om.evaluate(model, DATA, "top1")) == (HITS, 200)
 
 
 def test_a_model_zoo_classifier(device):
     text = "g (float[1, 5] x) => (float[1, 5, 1, 1] y) { h = Reshape(x, shape) y = Softmax(h) }"
-    report = om.evaluate(parse(text, 8, 4, shape=[1, 5, 1, 1]), DATA, ["top1", "nll"], device=device)
+    report = om.evaluate(
+        parse(text, 8, 4, shape=[1, 5, 1, 1]), DATA, ["top1", "nll"], device=device
+    )
     assert counts(report) == (HITS, 200) and report["nll"].value == pytest.approx(NLL)
 
 
 @pytest.mark.parametrize("keepdims", [0, 1])
 def test_a_class_id_output(device, keepdims):
-    model = with_tail(f"y = ArgMax <axis = 1, keepdims = {keepdims}> (x)", "int64[N, 1] y" if keepdims else "int64[N] y")
+    model = with_tail(
+        f"y = ArgMax <axis = 1, keepdims = {keepdims}> (x)",
+        "int64[N, 1] y" if keepdims else "int64[N] y",
+    )
     grafted = om.attach(model, "top1")
     assert [node.op_type for node in grafted.graph.node if node.domain] == ["AccuracyFromIndices"]
     assert run(grafted, DATA)["sums/hits@1"] == run(grafted, DATA, "stock")["sums/hits@1"] == HITS
@@ -77,7 +88,9 @@ def test_a_class_id_output(device, keepdims):
 def test_a_list_of_ids(device):
     model = with_tail("best, y = TopK(x, k)", "float[N, 3] best, int64[N, 3] y", k=[3])
     report = om.evaluate(model, DATA, ["top1", "top3"], device=device)
-    assert [report[k].correct for k in report] == om.reference.accuracy(*DATA.values(), [1, 3]).correct.tolist()
+    assert [report[k].correct for k in report] == om.reference.accuracy(
+        *DATA.values(), [1, 3]
+    ).correct.tolist()
 
 
 def test_ids_without_scores_refuse_other_metrics():
@@ -93,7 +106,9 @@ def test_a_binary_classifier(device, dims, tail):
     rng = np.random.default_rng(0)
     x, y = rng.standard_normal((200, 1), "f4"), rng.integers(2, size=200)
     w = np.ones((1,) if dims == "N" else (1, 1), "f4")
-    model = parse(f"g (float[N, 1] x) => (float[{dims}] y) {{ h = MatMul(x, w) y = {tail}(h) }}", w=w)
+    model = parse(
+        f"g (float[N, 1] x) => (float[{dims}] y) {{ h = MatMul(x, w) y = {tail}(h) }}", w=w
+    )
     data, cut = {"x": x, "labels": y}, 0.8 if tail == "Identity" else expit(0.8)
     for threshold, decided in ((None, x > 0), (cut, x > 0.8)):
         options = {"threshold": threshold, "device": device}
@@ -111,22 +126,36 @@ def test_a_binary_score_of_unknown_kind_is_not_guessed():
 
 
 def test_integer_scores_take_their_scale_from_the_graph(device):
-    model = with_tail("y = QuantizeLinear(h, scale, zero)", "uint8[N, 5] y", scale=np.float32(0.04), zero=np.uint8(120))
-    assert om.evaluate(model, DATA, "nll", device=device)["nll"].value == pytest.approx(NLL, abs=0.01)
+    model = with_tail(
+        "y = QuantizeLinear(h, scale, zero)",
+        "uint8[N, 5] y",
+        scale=np.float32(0.04),
+        zero=np.uint8(120),
+    )
+    assert om.evaluate(model, DATA, "nll", device=device)["nll"].value == pytest.approx(
+        NLL, abs=0.01
+    )
     assert om.validate(model, DATA, ["top1", "nll"], device=device).ok
     with pytest.raises(om.ModelError, match="integers with no scale"):
         om.attach(passthrough(dtype="int8"), "nll")
 
 
-@pytest.mark.parametrize(("dims", "stride"), [("N, 4, 8, 8", 1), ("N, 4, 4, 4", 2), ("N, 4, h, w", 2)])
+@pytest.mark.parametrize(
+    ("dims", "stride"), [("N, 4, 8, 8", 1), ("N, 4, 4, 4", 2), ("N, 4, h, w", 2)]
+)
 def test_segmentation(device, dims, stride):
     rng = np.random.default_rng(0)
-    x, labels = rng.standard_normal((5, 4, 8, 8), "f4"), rng.integers(4, size=(5, 8, 8)).astype("u1")
+    x, labels = (
+        rng.standard_normal((5, 4, 8, 8), "f4"),
+        rng.integers(4, size=(5, 8, 8)).astype("u1"),
+    )
     labels[:, 0] = 255
     text = f"g (float[N, 4, 8, 8] x) => (float[{dims}] y) {{ y = Conv <strides = [{stride}, {stride}]> (x, w) }}"
     x = x.astype("f2").astype("f4")  # exact under TF32 too
     model, data = parse(text, w=np.eye(4, dtype="f4")[..., None, None]), {"x": x, "labels": labels}
-    full = ndimage.zoom(x[..., ::stride, ::stride], (1, 1, stride, stride), order=1, mode="nearest", grid_mode=True)
+    full = ndimage.zoom(
+        x[..., ::stride, ::stride], (1, 1, stride, stride), order=1, mode="nearest", grid_mode=True
+    )
     expected = int((full.argmax(1) == labels).sum()), 5 * 7 * 8
 
     assert counts(om.evaluate(model, data, ignore_index=255, device=device)) == expected
@@ -152,4 +181,7 @@ def test_strings_through_onnxruntime_extensions():
         w=np.float32([[0, 1]]),
         b=np.float32([3.5, 0]),
     )
-    assert counts(om.evaluate(model, {"text": ["ab", "abcdef", "a"], "labels": [0, 1, 1]})) == (2, 3)
+    assert counts(om.evaluate(model, {"text": ["ab", "abcdef", "a"], "labels": [0, 1, 1]})) == (
+        2,
+        3,
+    )

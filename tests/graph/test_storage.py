@@ -5,9 +5,9 @@ import tracemalloc
 
 import onnx
 import pytest
-from support.models import counts, labelled, linear, run
 
 import ortmetrics as om
+from support.models import counts, labelled, linear, run
 
 DATA = labelled(features=4)
 EXPECTED = counts(om.evaluate(linear(), DATA, "top1", device="cpu"))
@@ -15,7 +15,13 @@ EXPECTED = counts(om.evaluate(linear(), DATA, "top1", device="cpu"))
 
 def external(folder, seed=0):
     folder.mkdir(exist_ok=True)
-    onnx.save(linear(seed=seed), folder / "model.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    onnx.save(
+        linear(seed=seed),
+        folder / "model.onnx",
+        save_as_external_data=True,
+        location="weights",
+        size_threshold=0,
+    )
     return folder / "model.onnx"
 
 
@@ -34,7 +40,9 @@ def test_beside_its_source_a_graft_shares_the_weights(tmp_path):
     source = external(tmp_path)
     before = contents(tmp_path)
     om.attach(source, "top1", tmp_path / "grafted.onnx")
-    assert contents(tmp_path).items() - before.items() == {("grafted.onnx", (tmp_path / "grafted.onnx").read_bytes())}
+    assert contents(tmp_path).items() - before.items() == {
+        ("grafted.onnx", (tmp_path / "grafted.onnx").read_bytes())
+    }
     assert run(tmp_path / "grafted.onnx", DATA)["sums/hits@1"] == EXPECTED[0]
 
 
@@ -45,7 +53,10 @@ def test_elsewhere_it_takes_a_copy_and_replaces_nothing(tmp_path):
         om.attach(source, "top1", tmp_path / "b" / "grafted.onnx")
     (tmp_path / "a" / "weights").unlink()
     assert run(tmp_path / "b" / "grafted.onnx", DATA)["sums/hits@1"] == EXPECTED[0]
-    assert before.items() <= contents(neighbour.parent).items() and len(contents(neighbour.parent)) == 4
+    assert (
+        before.items() <= contents(neighbour.parent).items()
+        and len(contents(neighbour.parent)) == 4
+    )
 
 
 @pytest.mark.parametrize("name", ["model.onnx", "weights"])
@@ -82,7 +93,9 @@ def test_weights_outside_the_folder_are_refused(tmp_path, how):
     path = external(tmp_path / "model")
     (path.parent / "weights").rename(tmp_path / "private")
     (path.parent / "link").symlink_to(tmp_path / "private")
-    relocated(path, {"parent": "../private", "absolute": str(tmp_path / "private"), "link": "link"}[how])
+    relocated(
+        path, {"parent": "../private", "absolute": str(tmp_path / "private"), "link": "link"}[how]
+    )
     with pytest.raises(om.ModelError, match="outside its folder"):
         om.evaluate(path, DATA)
     with pytest.raises(om.ModelError, match="outside its folder"):

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics as sk
-from support.models import ALL_METRICS, SCALARS, counts, labelled, passthrough, run
 
 import ortmetrics as om
+from support.models import ALL_METRICS, SCALARS, counts, labelled, passthrough, run
 
 
 def oracle(x, y, w=None):
@@ -27,7 +27,9 @@ def oracle(x, y, w=None):
         "nll": nll,
         "perplexity": np.exp(nll),
         "ece": abs(gaps).sum() / weights.sum(),
-        "balanced_accuracy": sk.recall_score(y, predicted, sample_weight=w, labels=np.unique(y), average="macro"),
+        "balanced_accuracy": sk.recall_score(
+            y, predicted, sample_weight=w, labels=np.unique(y), average="macro"
+        ),
         "f1": sk.f1_score(y, predicted, sample_weight=w, average="macro"),
         "miou": sk.jaccard_score(y, predicted, sample_weight=w, average="macro"),
     }
@@ -46,12 +48,16 @@ def test_evaluate(device, classes, weighted, batch_size):
     w = np.random.default_rng(1).uniform(0.1, 3, 400) if weighted else None
     options = {"weights": "w"} if weighted else {}
     model = passthrough(f"N, {classes}")
-    report = om.evaluate(model, data | {"w": w}, ALL_METRICS, batch_size=batch_size, device=device, **options)
+    report = om.evaluate(
+        model, data | {"w": w}, ALL_METRICS, batch_size=batch_size, device=device, **options
+    )
 
     assert report.device == device
     assert values(report) == pytest.approx(oracle(x, y, w), rel=1e-5)
     shared = {"labels": range(classes), "sample_weight": w}
-    np.testing.assert_allclose(report["confusion"].value, sk.confusion_matrix(y, x.argmax(1), **shared))
+    np.testing.assert_allclose(
+        report["confusion"].value, sk.confusion_matrix(y, x.argmax(1), **shared)
+    )
     expected = sk.precision_recall_fscore_support(y, x.argmax(1), zero_division=np.nan, **shared)
     for name, column in zip(("precision", "recall", "f1", "support"), expected, strict=True):
         np.testing.assert_allclose(report["per_class"].value[name], column)
@@ -66,7 +72,9 @@ def test_grafted_outputs(runtime, weighted):
     model = om.attach(passthrough(), ALL_METRICS, **{"weights": "w"} if weighted else {})
     onnx.checker.check_model(model, full_check=True)
     outputs = run(model, data | ({"w": w} if weighted else {}), runtime)
-    assert {name: outputs[name] for name in SCALARS} == pytest.approx(oracle(*data.values(), w), rel=1e-5)
+    assert {name: outputs[name] for name in SCALARS} == pytest.approx(
+        oracle(*data.values(), w), rel=1e-5
+    )
     assert [node.op_type for node in model.graph.node].count("LabelStats") == 1
 
 
@@ -74,17 +82,28 @@ def test_grafted_outputs(runtime, weighted):
 def test_groups(device, dims):
     data = labelled(300, 6)
     language = np.random.default_rng(2).choice(["de", "en", "sw"], 300)
-    report = om.evaluate(passthrough(dims), data | {"language": language}, ALL_METRICS, group_by="language", batch_size=4, device=device)
+    report = om.evaluate(
+        passthrough(dims),
+        data | {"language": language},
+        ALL_METRICS,
+        group_by="language",
+        batch_size=4,
+        device=device,
+    )
     assert values(report) == pytest.approx(oracle(*data.values()), rel=1e-5)
     assert list(report.groups) == ["de", "en", "sw"]
     for name, group in report.groups.items():
-        assert values(group) == pytest.approx(oracle(*(v[language == name] for v in data.values())), rel=1e-5)
+        assert values(group) == pytest.approx(
+            oracle(*(v[language == name] for v in data.values())), rel=1e-5
+        )
 
 
 @pytest.mark.parametrize("runtime", ["library", "stock"])
 def test_grafted_sums_by_group(runtime):
     data, groups = labelled(90, 6), np.arange(90) % 3
-    outputs = run(om.attach(passthrough(), ["top1", "f1"], group_by="g"), data | {"g": groups}, runtime)
+    outputs = run(
+        om.attach(passthrough(), ["top1", "f1"], group_by="g"), data | {"g": groups}, runtime
+    )
     hits = data["x"].argmax(1) == data["labels"]
     assert outputs["sums/hits@1"].tolist() == np.bincount(groups, hits).tolist()
     assert outputs["sums/support"].shape == (3, 6)
@@ -95,9 +114,17 @@ def test_many_rows_in_each_sample(device):
     flat = labelled(240, 6)
     flat["labels"][::7] = -100
     w, kept = np.arange(1.0, 13), flat["labels"] >= 0
-    data = {"x": flat["x"].reshape(12, 20, 6).transpose(0, 2, 1), "labels": flat["labels"].reshape(12, 20), "w": w}
-    report = om.evaluate(passthrough("N, 6, T"), data, SCALARS, weights="w", batch_size=5, device=device)
-    assert values(report) == pytest.approx(oracle(flat["x"][kept], flat["labels"][kept], w.repeat(20)[kept]), rel=1e-5)
+    data = {
+        "x": flat["x"].reshape(12, 20, 6).transpose(0, 2, 1),
+        "labels": flat["labels"].reshape(12, 20),
+        "w": w,
+    }
+    report = om.evaluate(
+        passthrough("N, 6, T"), data, SCALARS, weights="w", batch_size=5, device=device
+    )
+    assert values(report) == pytest.approx(
+        oracle(flat["x"][kept], flat["labels"][kept], w.repeat(20)[kept]), rel=1e-5
+    )
 
 
 def test_intervals_of_independent_rows():
@@ -107,7 +134,9 @@ def test_intervals_of_independent_rows():
         wilson = stats.binomtest(*counts(report)).proportion_ci(method="wilson")
         assert report["top1"].interval == pytest.approx(tuple(wilson))
     losses = om.reference.label_stats(*data.values()).nll.astype("f8")
-    assert report["nll"].interval == pytest.approx(tuple(stats.ttest_1samp(losses, 0).confidence_interval()), rel=1e-5)
+    assert report["nll"].interval == pytest.approx(
+        tuple(stats.ttest_1samp(losses, 0).confidence_interval()), rel=1e-5
+    )
 
 
 def test_copies_of_a_row_do_not_narrow_an_interval():

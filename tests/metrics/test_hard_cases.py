@@ -4,9 +4,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support.models import ALL_METRICS, SCALARS, counts, labelled, passthrough, run
 
 import ortmetrics as om
+from support.models import ALL_METRICS, SCALARS, counts, labelled, passthrough, run
 
 
 def evaluate(x, labels, metrics, device, dtype="float", **options):
@@ -66,7 +66,10 @@ def test_only_ignored_rows(device):
 
 
 def test_absent_classes_do_not_dilute_a_mean(device):
-    assert evaluate([[3, 2, 1]] * 3, [0, 0, 2], "balanced_accuracy", device)["balanced_accuracy"].value == 0.5
+    assert (
+        evaluate([[3, 2, 1]] * 3, [0, 0, 2], "balanced_accuracy", device)["balanced_accuracy"].value
+        == 0.5
+    )
 
 
 def test_a_zero_probability(device):
@@ -74,7 +77,9 @@ def test_a_zero_probability(device):
     report = evaluate(x, labels, "nll", device, scores="probabilities")
     assert report["nll"].value == np.inf and "1 row gave the label zero probability" in str(report)
     data = {"x": x, "labels": labels, "w": [0, 2]}
-    weighted = om.evaluate(passthrough(), data, "nll", scores="probabilities", weights="w", device=device)
+    weighted = om.evaluate(
+        passthrough(), data, "nll", scores="probabilities", weights="w", device=device
+    )
     assert weighted["nll"].value == pytest.approx(np.log(2))
 
 
@@ -96,7 +101,9 @@ def test_every_runtime_counts_ties_and_nans_alike(opset):
     data["x"][::9, 2], data["labels"][::11] = np.nan, -100
     for metrics in (["top1", "top2"], ALL_METRICS):
         model = om.attach(passthrough("N, 4", "float16", opset), metrics)
-        ours, *others = (run(model, data, runtime) for runtime in ("library", "stock", "onnx.reference"))
+        ours, *others = (
+            run(model, data, runtime) for runtime in ("library", "stock", "onnx.reference")
+        )
         assert ours["sums/tied@1"] > 0 and ours["sums/nan_rows"] == 6
         for other in others:
             for name, value in ours.items():
@@ -106,8 +113,29 @@ def test_every_runtime_counts_ties_and_nans_alike(opset):
 @pytest.mark.parametrize("metrics", [["top1"], SCALARS])
 def test_without_the_library_a_bad_label_poisons_every_output(metrics):
     model = om.attach(passthrough(), metrics, keep_outputs=False)
-    for name, value in run(model, {"x": np.eye(3, dtype="f4"), "labels": np.array([0, 1, 3])}, "stock").items():
+    for name, value in run(
+        model, {"x": np.eye(3, dtype="f4"), "labels": np.array([0, 1, 3])}, "stock"
+    ).items():
         assert (value == -1).all() if value.dtype.kind == "i" else np.isnan(value).all(), name
+
+
+@pytest.mark.parametrize("dims", ["N, 3", "N, C"])
+@pytest.mark.parametrize("metrics", [["top1"], ALL_METRICS])
+@pytest.mark.parametrize("label", [7, -1])
+def test_a_bad_label_names_its_row(device, dims, metrics, label):
+    model, data = passthrough(dims), {"x": np.eye(3), "labels": [2, label, 0]}
+    for call in (
+        om.evaluate,
+        om.validate,
+        lambda *arguments, **more: om.compare(model, *arguments, **more),
+    ):
+        with pytest.raises(om.DataError, match=f"row 1: label {label} is outside"):
+            call(model, data, metrics, device=device)
+
+
+def test_logits_given_as_probabilities(device):
+    with pytest.raises(om.DataError, match="a confidence is over 1"):
+        evaluate([[5, 1]], [0], "ece", device, scores="probabilities")
 
 
 def test_too_many_groups(monkeypatch):

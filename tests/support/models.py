@@ -13,24 +13,44 @@ import ortmetrics as om
 REPOSITORY = Path(__file__).parents[2]
 DIGITS = REPOSITORY / "models" / "digits.onnx"
 DIGITS_DATA = REPOSITORY / "models" / "digits_test.npz"
-SCALARS = ["top1", "top3", "error1", "mrr", "ndcg3", "nll", "perplexity", "ece", "balanced_accuracy", "f1", "miou"]
+SCALARS = [
+    "top1",
+    "top3",
+    "error1",
+    "mrr",
+    "ndcg3",
+    "nll",
+    "perplexity",
+    "ece",
+    "balanced_accuracy",
+    "f1",
+    "miou",
+]
 ALL_METRICS = [*SCALARS, "per_class", "confusion", "curve"]
 
 
 def parse(text, opset=18, ir_version=9, domains="", **weights):
-    model = onnx.parser.parse_model(f'<ir_version: {ir_version}, opset_import: ["": {opset}{domains}]> {text}')
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(v), k) for k, v in weights.items())
+    model = onnx.parser.parse_model(
+        f'<ir_version: {ir_version}, opset_import: ["": {opset}{domains}]> {text}'
+    )
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(np.asarray(v), k) for k, v in weights.items()
+    )
     return model
 
 
 def passthrough(dims="N, C", dtype="float", opset=18):
     """The input `x` is the logits."""
-    return parse(f"g ({dtype}[{dims}] x) => ({dtype}[{dims}] logits) {{ logits = Identity(x) }}", opset)
+    return parse(
+        f"g ({dtype}[{dims}] x) => ({dtype}[{dims}] logits) {{ logits = Identity(x) }}", opset
+    )
 
 
 def linear(features=4, classes=5, batch="N", seed=0, opset=18):
     weights = np.random.default_rng(seed).standard_normal((features, classes), "f4")
-    text = f"g (float[{batch}, {features}] x) => (float[{batch}, {classes}] y) {{ y = MatMul(x, w) }}"
+    text = (
+        f"g (float[{batch}, {features}] x) => (float[{batch}, {classes}] y) {{ y = MatMul(x, w) }}"
+    )
     return parse(text, opset, w=weights)
 
 
@@ -66,7 +86,9 @@ def run(model, feeds, runtime="library"):
 
 
 def scores_of(model, feeds):
-    return next(iter(run(model, {k: v for k, v in feeds.items() if k != "labels"}, "stock").values()))
+    return next(
+        iter(run(model, {k: v for k, v in feeds.items() if k != "labels"}, "stock").values())
+    )
 
 
 def counts(report, name="top1"):
@@ -84,7 +106,9 @@ def word_tokenizer(words, folder):
     tokenizer.save(str(folder / "tokenizer.json"))
 
 
-def language_model(head="logits = MatMul(hidden, w)", inputs="", vocabulary=300, seed=0, dims="B, T", **more):
+def language_model(
+    head="logits = MatMul(hidden, w)", inputs="", vocabulary=300, seed=0, dims="B, T", **more
+):
     """Causal: a position's state is the decayed running sum of the embeddings so far."""
     rng = np.random.default_rng(seed)
     text = f"""g (int64[{dims}] input_ids {inputs}) => (float[{dims}, {vocabulary}] logits) {{

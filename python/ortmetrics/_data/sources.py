@@ -95,12 +95,8 @@ def _default_batch_size(subject: Subject) -> int:
     """From the graph alone, so that a run does not depend on the form that its data takes."""
     tokens = decoder.token_input(subject.inputs)
     names = [spec.name for spec in subject.inputs]
-    if (
-        tokens
-        and tokens.name == "input_ids"
-        and not tokens.size(1)
-        and "attention_mask" not in names
-    ):
+    unmasked = "input_ids" in names and "attention_mask" not in names
+    if tokens and unmasked and not tokens.size(1) and not decoder.predicts_tokens(subject):
         return 1  # padding would change the results
     sizes = [_LARGEST_BATCH]
     shapes = [(spec.dims, spec.dtype.itemsize, _INPUT_BYTES) for spec in subject.inputs]

@@ -8,11 +8,10 @@ from ortmetrics._graph.builder import DOUBLE, FLOAT, INT64, Builder, Dim, Tensor
 from ortmetrics._graph.manifest import Manifest
 from ortmetrics._graph.portable import raise_ir_version
 from ortmetrics._graph.summing import Summed, Summer
-from ortmetrics._metrics.definitions import Metric, facts_of, sums_for
+from ortmetrics._metrics.definitions import BAD_LABELS, Metric, facts_of, sums_for
 from ortmetrics._metrics.rows import Rows
 from ortmetrics._subject import Subject
 from ortmetrics.ops import MAX_TOP_KS
-from ortmetrics.reference import BAD_LABEL_RANK
 
 SUM_PREFIX = "sums/"
 
@@ -106,7 +105,7 @@ def _summed_outputs(
     summer = Summer(b, labels, rank, inputs.get("weights"), inputs.get("groups"))
     summer.add(wanted, rows)
     # Where LabelStats cannot raise it only marks the row, so the poison is spread from here.
-    poisoned = (rows.facts["rank"] == BAD_LABEL_RANK).astype(FLOAT).sum() > 0
+    poisoned = BAD_LABELS.of(rows).astype(FLOAT).sum() > 0
 
     totals: dict[str, Tensor] = {}
     outputs: dict[str, Tensor] = {}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from ortmetrics._graph.builder import Builder, Tensor
+from ortmetrics._graph.builder import INT64, Builder, Tensor
 from ortmetrics._graph.lineage import MATRIX_PRODUCTS
 from ortmetrics._graph.scores import Scores
 
@@ -98,27 +98,18 @@ def over_chunks(
     # Chunks must be equal, so the last row is repeated, and its extra results are dropped.
     picks = b.arange(chunks * length)
     picks = b.where(picks < rows, picks, rows - 1).reshape(chunks, length)
-    scanned = []
-    for tensor in features:
-        checked = tensor.reshape(rows, tensor.dims()[-1:])
-        node = checked.value.producer()
-        assert node is not None
+    matrices = [tensor.reshape(rows, tensor.dims()[-1:]) for tensor in features]
+    for node in filter(None, (matrix.value.producer() for matrix in matrices)):
         node.name = f"{node.name}/{ROW_CHECK}"
-        scanned.append(checked.take(picks))
-    scanned.append(flat_labels.take(picks))
 
     inner = Builder(b.opset, f"{b.prefix}chunk/")
-    slices = [Tensor(inner, ir.Value(name=f"{inner.prefix}{i}")) for i in range(len(scanned))]
-    slices[-1].value.dtype = labels.dtype
-    results = body(inner, slices[:-1], slices[-1])
-    graph = ir.Graph(
-        [tensor.value for tensor in slices],
-        [tensor.value for tensor in results.values()],
-        nodes=inner.nodes,
-        name=f"{b.prefix}chunk",
-    )
+    chunk = inner.input(f"{inner.prefix}rows", INT64, [None])
+    *parts, part_labels = (Tensor(inner, t.value).take(chunk) for t in (*matrices, flat_labels))
+    results = body(inner, parts, part_labels)
+    outputs = [tensor.declared([None]).value for tensor in results.values()]
+    graph = ir.Graph([chunk.value], outputs, nodes=inner.nodes, name=f"{b.prefix}chunk")
     dtypes = [tensor.dtype for tensor in results.values()]
-    stacked = b.node("Scan", scanned, dtypes, body=graph, num_scan_inputs=len(scanned))
+    stacked = b.node("Scan", [picks], dtypes, body=graph, num_scan_inputs=1)
     return {
         name: tensor.reshape(-1).slice(0, rows).reshape(labels.dims())
         for name, tensor in zip(results, stacked, strict=True)

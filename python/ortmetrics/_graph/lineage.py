@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import onnx_ir as ir
 
-from ortmetrics.ops import ScoreKind
+from ortmetrics.ops import SCORE_KINDS, ScoreKind
 
 MATRIX_PRODUCTS = {
     "MatMul", "Gemm", "FusedMatMul", "MatMulInteger", "MatMulIntegerToFloat", "MatMulNBits",
@@ -27,6 +27,8 @@ _POOLING = {
     "GlobalAveragePool", "QLinearGlobalAveragePool", "AveragePool", "GlobalMaxPool", "MaxPool",
     "ReduceMean", "Concat", "Sum", "Mean",
 }  # fmt: skip
+_OTHER = "other"  # known to be none of the kinds
+_DERIVED = "derived"  # arithmetic on probabilities, which may or may not be some
 _DEEPEST = 24  # nodes between an output and its head
 
 
@@ -62,9 +64,13 @@ def class_axis(value: ir.Value, rank: int, opset: int, depth: int = 0) -> int | 
 def score_kind(value: ir.Value, binary: bool) -> ScoreKind | None:
     """From the nodes that end the model, or else from the tensor's name."""
     kinds = _kinds(value, binary, 0, {})
-    if kinds:
-        return kinds.pop() if len(kinds) == 1 else None
     name = (value.name or "").lower()
+    if kinds == {_DERIVED} and name == "probabilities":  # as skl2onnx calls its own arithmetic
+        return "probabilities"
+    if kinds:
+        return (
+            cast(ScoreKind, kinds.pop()) if len(kinds) == 1 and kinds <= set(SCORE_KINDS) else None
+        )
     if re.search(r"log_?(prob|softmax)", name):
         return "log_probabilities"
     return "logits" if "logit" in name else "probabilities" if "prob" in name else None
@@ -96,10 +102,8 @@ def _sources(value: ir.Value) -> Iterator[tuple[int, ir.Value]]:
     return enumerate(source for source in inputs if source is not None)
 
 
-def _kinds(
-    value: ir.Value, binary: bool, depth: int, seen: dict[ir.Value, set[ScoreKind | None]]
-) -> set[ScoreKind | None]:
-    """Empty when the nodes say nothing. None stands for scores that are none of the kinds."""
+def _kinds(value: ir.Value, binary: bool, depth: int, seen: dict[ir.Value, set[str]]) -> set[str]:
+    """Empty when the nodes say nothing."""
     node = value.producer()
     if node is None or depth > _DEEPEST:
         return set()
@@ -113,26 +117,26 @@ def _kinds(
         seen[value] = set().union(*(_kinds(v, binary, depth + 1, seen) for _, v in _sources(value)))
     kinds = set(seen[value])
     if op == "Log":
-        return {"log_probabilities"} if kinds == {"probabilities"} else {None}
+        return {"log_probabilities"} if kinds == {"probabilities"} else {_DERIVED}
     if keeps_kind or kinds <= {"logits"}:
         return kinds
-    return {None}
+    return {_DERIVED}
 
 
-def _kind_of_node(node: ir.Node, binary: bool) -> set[ScoreKind | None] | None:
+def _kind_of_node(node: ir.Node, binary: bool) -> set[str] | None:
     op, transform = node.op_type, node.attributes.get_string("post_transform", "NONE")
     if op in MATRIX_PRODUCTS | _CONVOLUTIONS:
         return {"logits"}
     if op in _SOFTMAXES:
         return {"log_probabilities" if op == "LogSoftmax" else "probabilities"}
     if op in _SIGMOIDS:
-        return {"probabilities" if binary else None}  # several sigmoids are no distribution
+        return {"probabilities" if binary else _OTHER}  # several sigmoids are no distribution
     if op == "Exp":
-        return {None}
+        return {_DERIVED}
     if op == "Normalizer":
-        return {"probabilities" if node.attributes.get_string("norm") == "L1" else None}
+        return {"probabilities" if node.attributes.get_string("norm") == "L1" else _OTHER}
     if op == "TreeEnsembleClassifier" or (op == "SVMClassifier" and "prob_a" in node.attributes):
         return {"probabilities"}
     if op in ("LinearClassifier", "SVMClassifier"):
-        return {None if transform == "NONE" else "probabilities"}
+        return {_OTHER if transform == "NONE" else "probabilities"}
     return None

@@ -14,7 +14,7 @@ from ortmetrics._graph import editing, facts, scoring
 from ortmetrics._graph.builder import DOUBLE, Builder, Tensor
 from ortmetrics._graph.head import Head, over_chunks
 from ortmetrics._graph.summing import Summer
-from ortmetrics._metrics.definitions import Metric, facts_of, sums_for
+from ortmetrics._metrics.definitions import BAD_LABELS, Metric, facts_of, sums_for
 from ortmetrics._metrics.rows import Rows
 from ortmetrics._metrics.sums import SIDES
 from ortmetrics._subject import Subject
@@ -78,7 +78,7 @@ def pair(subjects: Sequence[Subject], metrics: list[Metric], batch: Batch, on_gp
     first = subjects[0]
     labels = facts.label_positions(first, inputs["labels"])
     trunks = [_Trunk(subject, b, side) for subject, side in zip(subjects, SIDES, strict=True)]
-    sums = sums_for(metrics) if metrics else []
+    sums = [*sums_for(metrics), BAD_LABELS] if metrics else []
     heads = [head for subject in subjects if (head := _movable_head(subject))]
     resize = bool(metrics) and any(
         scoring.needs_resize(subject, feeds, batch.labels)
@@ -149,6 +149,7 @@ def pair(subjects: Sequence[Subject], metrics: list[Metric], batch: Batch, on_gp
     model = ir.Model(graph, ir_version=_IR_VERSION)
     links = [tensor for trunk in trunks for tensor in trunk.links.values()]
     editing.extend(model, b, [*links, *inputs.values()], [item.tensor for item in summed])
+    scoring.never_wait(model, b)
     settings = scoring.path_settings(chunk_rows, resize)
     plan = scoring.Plan(scoring.names_of(inputs), [item.block for item in summed], (), settings)
     return Pairing(model, plan, [trunk.cut() for trunk in trunks])

@@ -3,11 +3,11 @@
 import dataclasses
 from typing import Literal
 
+import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import ShapeInferencePass
 
 from ortmetrics._errors import ModelError, OptionError, listing
-from ortmetrics._graph import lineage
+from ortmetrics._graph import lineage, storage
 from ortmetrics._graph.builder import Dim
 from ortmetrics._metrics.definitions import Metric
 from ortmetrics._options import Options
@@ -168,7 +168,10 @@ def _only_candidate(graph: ir.Graph) -> ir.Value:
 
 def _dims_of(model: ir.Model, value: ir.Value) -> tuple[Dim, ...]:
     if value.shape is None or value.dtype is None:
-        ShapeInferencePass(check_type=False, strict_mode=False)(model)
+        inferred = onnx.shape_inference.infer_shapes(storage.to_proto(model)).graph
+        for info in (*inferred.value_info, *inferred.output):
+            if info.name == value.name and info.type.HasField("tensor_type"):
+                ir.serde.deserialize_value_info_proto(info, value)
     if value.shape is None or value.dtype is None:
         _borrow_from_neighbour(value)
     dims = dims_of(value)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 
 from ortmetrics._data.arrays import dtype_of
@@ -13,10 +14,11 @@ from ortmetrics._graph.builder import Builder, Dim, Tensor
 from ortmetrics._graph.graft import accuracy_ks, counted
 from ortmetrics._graph.head import Head, find_head, over_chunks
 from ortmetrics._graph.summing import Summed, Summer
-from ortmetrics._metrics.definitions import Metric, facts_of, hits, sums_for
+from ortmetrics._metrics.definitions import BAD_LABELS, Metric, facts_of, hits, sums_for
 from ortmetrics._metrics.rows import Rows
 from ortmetrics._metrics.sums import Block
 from ortmetrics._subject import Subject
+from ortmetrics.ops import DOMAIN
 
 _CHUNK_BYTES = {False: 128 << 20, True: 512 << 20}  # of logits, by whether there is a GPU
 _FEWEST_CHUNK_ROWS = 16
@@ -34,6 +36,34 @@ class Plan:
 
     def feeds(self, batch: Batch) -> dict[str, Any]:
         return {self.inputs[role]: value for role, value in batch.extras.items()}
+
+    def check(self, outputs: Sequence[Any]) -> None:
+        """Raises what the nodes would have, had they waited."""
+        columns = self.blocks[0].columns
+        counts = outputs[0].reshape(-1, len(columns))
+        marks = [
+            position for position, name in enumerate(columns) if name.endswith(BAD_LABELS.name)
+        ]
+        if counts[:, marks].any() or counts[0, 0] < 0:
+            raise BadLabel
+        for block, output in zip(self.blocks, outputs, strict=False):
+            if block.is_table and output.size and np.isnan(output.flat[0]):
+                raise BadConfidence
+
+
+class BadLabel(Exception):
+    """A poisoned count."""
+
+
+class BadConfidence(Exception):
+    """A poisoned table, whose only unchecked index is the calibration bin."""
+
+
+def never_wait(model: ir.Model, b: Builder) -> None:
+    """On CUDA, the host can then queue all of our nodes while the model itself is still running."""
+    for node in model.graph.all_nodes():
+        if node.domain == DOMAIN and (node.name or "").startswith(b.prefix):
+            node.attributes["wait"] = ir.AttrInt64("wait", 0)
 
 
 def extra_inputs(b: Builder, batch: Batch) -> dict[str, Tensor]:
@@ -104,7 +134,7 @@ def graft_scoring(
         }
         summed = [Summed(b.concatenate(list(counts.values())), Block(list(counts)))]
     else:
-        sums = list(dict.fromkeys([*sums_for(metrics), hits(1)]))
+        sums = list(dict.fromkeys([*sums_for(metrics), hits(1), BAD_LABELS]))
         wanted = facts_of(sums) | set(per_row)
         if head and chunk_rows:
 
@@ -121,6 +151,7 @@ def graft_scoring(
     subject.model.graph.outputs.clear()
     outputs = [*(item.tensor for item in summed), *(row_facts[name] for name in per_row)]
     editing.extend(subject.model, b, list(inputs.values()), outputs)
+    never_wait(subject.model, b)
     return Plan(
         names_of(inputs),
         [item.block for item in summed],

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import onnx
+import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from ortmetrics._errors import ModelError, OptionError
@@ -36,6 +37,33 @@ def read_model(model: Model) -> tuple[onnx.ModelProto, Path | None, str]:
     if proto.graph.sparse_initializer:
         raise ModelError("models with sparse initializers are not supported")
     return proto, path, f"{zlib.crc32(content):08x}"
+
+
+def to_ir(proto: onnx.ModelProto) -> ir.Model:
+    """onnx-ir has no map type, which a ZipMap outputs. Such types are set aside for `to_proto`."""
+    map_types = {}
+    for info in _declarations(proto):
+        if "map_type" in (
+            info.type.WhichOneof("value"),
+            info.type.sequence_type.elem_type.WhichOneof("value"),
+        ):
+            map_types[info.name] = info.type.SerializeToString()
+            info.ClearField("type")
+    try:
+        model = ir.from_proto(proto)
+    except Exception as error:
+        raise ModelError(f"the model is malformed: {error.__cause__ or error}") from None
+    model.meta["map_types"] = map_types
+    return model
+
+
+def to_proto(model: ir.Model) -> onnx.ModelProto:
+    proto = ir.to_proto(model)
+    map_types = model.meta.get("map_types", {})
+    for info in _declarations(proto):
+        if info.name in map_types:
+            info.type.ParseFromString(map_types[info.name])
+    return proto
 
 
 def weight_locations(model: onnx.ModelProto) -> Iterator[onnx.StringStringEntryProto]:
@@ -68,6 +96,10 @@ def save_model(model: onnx.ModelProto, source: Path | None, target: Path) -> Non
             entry.value = copies[entry.value]
     with replacing(target) as draft:
         draft.write_bytes(model.SerializeToString())
+
+
+def _declarations(proto: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    return [*proto.graph.input, *proto.graph.value_info, *proto.graph.output]
 
 
 def _tensors_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:

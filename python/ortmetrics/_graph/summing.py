@@ -118,7 +118,11 @@ class Summer:
         """Always float64 and with a shape source, so that one portable function serves them all."""
         b = self._b
         shape_source = b.op("ConstantOfShape", b.ints(size, 0), dtype=FLOAT)
-        return b.custom("SparseToDense", [index, values, shape_source], {"dense": DOUBLE})["dense"]
+        inputs = [index, values, shape_source]
+        # Only group ids are unchecked by now, and so worth waiting for.
+        return b.custom("SparseToDense", inputs, {"dense": DOUBLE}, wait=int(bool(self._groups)))[
+            "dense"
+        ]
 
 
 def _weighed(values: Tensor, weights: Tensor) -> Tensor:

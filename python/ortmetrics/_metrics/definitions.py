@@ -10,7 +10,7 @@ import numpy as np
 
 from ortmetrics._errors import OptionError, listing
 from ortmetrics._metrics.rows import Array, Rows
-from ortmetrics.reference import NAN_RANK
+from ortmetrics.reference import BAD_LABEL_RANK, NAN_RANK
 
 CALIBRATION_BINS = 15
 CURVE_LENGTH = 20
@@ -67,6 +67,7 @@ def facts_of(sums: Iterable[Term | Table]) -> set[str]:
 
 ROWS = Term("rows", lambda r: r.scored)
 NAN_ROWS = Term("nan_rows", lambda r: r.facts["rank"] == NAN_RANK, weighted=False)
+BAD_LABELS = Term("bad_labels", lambda r: r.facts["rank"] == BAD_LABEL_RANK, weighted=False)
 NLL = Term("nll", lambda r: r.real("nll"), ("nll",))
 IMPOSSIBLE_ROWS = Term(
     "impossible_rows", lambda r: r.facts["nll"] > np.finfo(np.float32).max, ("nll",), weighted=False
