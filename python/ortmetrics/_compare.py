@@ -77,7 +77,7 @@ def _check_comparable(reference: Subject, candidate: Subject) -> None:
             raise OptionError(
                 f"compare needs scores, and {subject.scores.value.name!r} holds only class ids"
             )
-    traits = {
+    traits: dict[str, list[Any]] = {
         "class counts": [
             reference.classes or candidate.classes,
             candidate.classes or reference.classes,

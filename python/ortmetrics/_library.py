@@ -1,5 +1,6 @@
 """Finds the custom-op library, registers it, and asks it how it was built."""
 
+import os
 from pathlib import Path
 
 import onnxruntime as ort
@@ -14,6 +15,8 @@ FATAL_ONLY = 4  # ONNX Runtime logs what it also raises
 
 def library_path() -> str:
     """The shared library, for `register_custom_ops_library` in any language."""
+    if other_build := os.environ.get("ORTMETRICS_LIBRARY"):
+        return other_build
     for folder in ortmetrics.__path__:  # an editable install has two
         if (library := Path(folder) / "libortmetrics.so").exists():
             return str(library)

@@ -37,9 +37,8 @@ class Feed:
         chunk = next(self.stream.chunks, None)
         if chunk is None:
             name = data if isinstance(data, str) or hasattr(data, "__fspath__") else "the data"
-            raise DataError(
-                f"{name} is empty: it has {'under two tokens' if self.stream.is_text else 'no rows'}"
-            )
+            content = "under two tokens" if self.stream.is_text else "no rows"
+            raise DataError(f"{name} is empty: it has {content}")
         self.maker = BatchMaker(subjects, self.stream, chunk, needs_labels)
         self.first = self.maker.make(chunk)
         self.samples = 0
@@ -56,7 +55,7 @@ class Feed:
         return [*self.stream.notes, *self.maker.reader.notes]
 
     def run(self, score: Callable[[Batch], None], running_value: Callable[[], str] = str) -> None:
-        """Both callbacks run on the other thread, where Ctrl-C cannot leave a batch half counted."""
+        """Both callbacks run on the other thread, where Ctrl-C cannot cut a batch in half."""
         shown = -_PROGRESS_SECONDS
 
         def step(batch: Batch) -> None:

@@ -155,7 +155,8 @@ class _Checker:
             if not close.all():
                 at = np.unravel_index(close.argmin(), close.shape)
                 index = str([int(i) for i in at]) if at else ""
-                return f"{name}{index} is {got[at]} in the graph and {np.asarray(want)[at]:.9g} in NumPy"
+                right = np.asarray(want)[at]
+                return f"{name}{index} is {got[at]} in the graph and {right:.9g} in NumPy"
         return None
 
     def _as_stored(self, labels: NDArray[np.int64]) -> NDArray[Any]:

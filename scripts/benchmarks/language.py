@@ -1,5 +1,6 @@
 """Language models with random weights: GPT-2's overhead, and a large head's time and memory."""
 
+import functools
 import re
 import runpy
 import tempfile
@@ -61,7 +62,7 @@ def _large_head(bench: Bench, tokens: int, width: int, kind: str) -> Iterator[Re
         f"g ({inputs}) => ({kind}[N, {VOCABULARY}] y) {{ y = MatMul(x, w) }}",
         w=weights.cpu().numpy(),
     )
-    for count in (tokens, 10 * tokens):
+    for count, repeats in ((tokens, 10), (10 * tokens, 1)):
         x = torch.randn(count, width, device=bench.device).to(dtype)
         labels = torch.randint(VOCABULARY, (count,), device=bench.device)
         scorer = evaluator(bench, model, ["perplexity", "top1"])
@@ -69,7 +70,10 @@ def _large_head(bench: Bench, tokens: int, width: int, kind: str) -> Iterator[Re
         assert np.isclose(
             scorer.run([(x[:8], labels[:8])])["perplexity"].value, float(exact), rtol=1e-2
         )
-        ours, memory = _time_and_memory(bench, lambda: scorer.run([(x, labels)]))  # noqa: B023
+        ours, memory = _time_and_memory(
+            bench, functools.partial(scorer.run, [(x, labels)] * repeats)
+        )
+        ours /= repeats
         product = bench.time_function(lambda part: part @ weights, [[x[:tokens]]]) * count / tokens
         case = f"head, {count:,} x {width:,} x {VOCABULARY:,} {kind}"
         result = Result(
@@ -93,7 +97,8 @@ def _stock_loss(
     from ortmetrics._data.arrays import gpu_value
 
     stock = parse(
-        f"g ({inputs}, int64[N] labels) => ({kind} loss) {{ y = MatMul(x, w) loss = SoftmaxCrossEntropyLoss(y, labels) }}"
+        f"g ({inputs}, int64[N] labels) => ({kind} loss) "
+        "{ y = MatMul(x, w) loss = SoftmaxCrossEntropyLoss(y, labels) }"
     )
     stock.graph.initializer.extend(model.graph.initializer)
     session = bench.session(stock)

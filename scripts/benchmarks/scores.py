@@ -23,7 +23,7 @@ def title(shape: Shape, dtype: str) -> str:
 
 
 def make_scores(shape: Shape, dtype: str, hit_rate: float, device: str) -> Inputs:
-    """Random scores and labels. In `hit_rate` of the rows, the label's score is raised to the top."""
+    """Random scores and labels. In `hit_rate` of the rows, the label gets the top score."""
     count = math.prod(shape)
     pattern = torch.randn(min(count, 10_000_019), device=device)  # a prime, so rows differ
     top = 8

@@ -51,7 +51,8 @@ class Result:
         )
         return (
             f"{self.case:<46} {self.megabytes:7.1f} MB {self.ours:9.1f} us  "
-            f"{self.limit_name} {self.limit:8.1f} ({self.limit / self.ours:4.0%}){peers}  {self.note}"
+            f"{self.limit_name} {self.limit:8.1f} ({self.limit / self.ours:4.0%})"
+            f"{peers}  {self.note}"
         )
 
 

@@ -10,7 +10,7 @@ import typer
 
 import ortmetrics as om
 from ortmetrics._cli.flags import RUNNING, SCORING, JsonPath, keywords, with_flags
-from ortmetrics._errors import import_extra, printable
+from ortmetrics._errors import import_extra, listing, printable
 from ortmetrics._files import check_writable
 
 FAILED = 1
@@ -30,7 +30,8 @@ Model = Annotated[Path, typer.Argument(help="An ONNX file.", show_default=False)
 Data = Annotated[
     Path,
     typer.Argument(
-        help="An .npz, .parquet, .jsonl, .csv, .tsv or .txt file, or a folder of .npy files or images."
+        help="An .npz, .parquet, .jsonl, .csv, .tsv or .txt file, or a folder of "
+        ".npy files or images."
     ),
 ]
 
@@ -40,7 +41,7 @@ Data = Annotated[
 def evaluate(
     model: Model,
     data: Data,
-    json_path: JsonPath = None,  # type: ignore[valid-type]
+    json_path: JsonPath = None,
     html: Annotated[
         Path | None, typer.Option(help="Write a self-contained page with plots.")
     ] = None,
@@ -74,7 +75,7 @@ def compare(
         float | None,
         typer.Option(help="Exit 1 if the candidate keeps less than this share of any metric."),
     ] = None,
-    json_path: JsonPath = None,  # type: ignore[valid-type]
+    json_path: JsonPath = None,
     **flags: Any,
 ) -> None:
     """Run two models on the same data, and pair their results."""
@@ -87,9 +88,7 @@ def compare(
     if result.partial:
         raise typer.Exit(INTERRUPTED)
     if min_ratio is not None and (failures := result.failures(min_ratio)):
-        _say(
-            f"FAILED: the candidate keeps less than {min_ratio:g} of the reference's {', '.join(failures)}"
-        )
+        _say(f"FAILED: below {min_ratio:g} of the reference on {listing(failures)}")
         raise typer.Exit(FAILED)
 
 
@@ -143,7 +142,7 @@ def _say(message: str) -> None:
 
 def _check_outputs(outputs: Sequence[str | Path | None], inputs: Sequence[Path]) -> None:
     """Before the run, whose result would otherwise be lost."""
-    paths = [Path(path) for path in outputs if path not in (None, "-")]  # type: ignore[arg-type]
+    paths = [Path(path) for path in outputs if path not in (None, "-")]
     for position, path in enumerate(paths):
         if path.resolve() in (other.resolve() for other in (*inputs, *paths[:position])):
             raise om.OptionError(f"writing {path} would overwrite an input or another output")

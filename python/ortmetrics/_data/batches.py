@@ -19,7 +19,7 @@ from ortmetrics._subject import Subject
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """For a frozen batch size the arrays are padded past the chunk's length, with ignored labels."""
+    """For a frozen batch size, the arrays go on past the chunk's length, with ignored labels."""
 
     chunk: Chunk
     feeds: list[dict[str, Column]]  # for each model

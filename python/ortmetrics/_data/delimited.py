@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -73,10 +74,10 @@ def _width(cells: list[str]) -> int:
 def _records(lines: Iterable[str], delimiter: str, skipped: int, path: Path) -> Iterator[_Record]:
     # In TSV a stray quote is ordinary text, so it must not open a cell that swallows lines.
     tabs = delimiter == "\t"
-    quoting = csv.QUOTE_NONE if tabs else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if tabs else csv.QUOTE_MINIMAL
     reader = csv.reader(
         lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=not tabs
-    )  # type: ignore[arg-type]
+    )
     number = skipped + 1
     try:
         for cells in reader:
@@ -100,7 +101,6 @@ def _fitted(record: _Record, header: list[str], path: Path) -> list[str]:
         return cells
     width = _width(header)
     if len(cells) < width or _width(cells) > width:
-        raise DataError(
-            f"{path}, line {line}: there are {max(_width(cells), min(len(cells), width))} cells, and the header has {width}"
-        )
+        count = max(_width(cells), min(len(cells), width))
+        raise DataError(f"{path}, line {line}: there are {count} cells, and the header has {width}")
     return cells[:width] + [""] * (len(header) - width)

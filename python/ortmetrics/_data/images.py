@@ -38,7 +38,7 @@ class Preprocessing:
     def __post_init__(self) -> None:
         if self.interpolation not in INTERPOLATIONS:
             raise OptionError(
-                f"interpolation is {self.interpolation!r}; the choices are {listing(INTERPOLATIONS)}"
+                f"interpolation is {self.interpolation!r}, not one of {listing(INTERPOLATIONS)}"
             )
         for name in ("resize", "crop"):
             size = getattr(self, name)

@@ -23,7 +23,7 @@ class InputReader:
     def __init__(
         self, subject: Subject, context: Subject, first: Chunk, reserved: set[str]
     ) -> None:
-        """`context` supplies the tokenizer and preprocessing. `reserved` columns are no features."""
+        """`context` supplies the tokenizer and preprocessing. `reserved` columns are taken."""
         self._subject, self._context = subject, context
         self._numbers = Numbers()
         self._text: TextEncoder | None = None
@@ -61,16 +61,15 @@ class InputReader:
             ]
         if missing:
             raise DataError(
-                f"{first.source} has no column for the input {listing(spec.name for spec in missing)}; "
+                f"{first.source} has no column for the input "
+                f"{listing(spec.name for spec in missing)}; "
                 f"its columns are {listing(first.columns)}"
             )
 
     @property
     def notes(self) -> list[str]:
         if self._text and self._text.truncated:
-            return [
-                f"{self._text.truncated:,} texts were cut to the model's {self._text.longest} tokens"
-            ]
+            return [f"{self._text.truncated:,} texts were cut to {self._text.longest} tokens"]
         return []
 
     def read(self, chunk: Chunk) -> dict[str, Column]:
@@ -139,7 +138,8 @@ class InputReader:
                 first.columns[name].ndim > 1 for name in spare
             ):
                 raise DataError(
-                    f"{first.source} has no column {spec.name!r}, and its other {len(spare)} columns do not "
+                    f"{first.source} has no column {spec.name!r}, and its other {len(spare)} "
+                    "columns do not "
                     f"form that input of shape {list(spec.dims or ())}: {listing(spare)}"
                 )
         self._sources[spec.name] = spare
@@ -148,10 +148,9 @@ class InputReader:
         names = self._sources.get(spec.name, [spec.name])
         if spec.dtype == object:
             column = column.astype(str).astype(object) if column.dtype != object else column
-            if (
-                absent := np.flatnonzero(np.equal(column, None).reshape(len(column), -1).any(1))
-            ).size:  # type: ignore[call-overload]
-                raise chunk.error(f"{names[0]!r} needs a value", int(absent[0]))
+            for row, cells in enumerate(column.reshape(len(column), -1)):
+                if not all(isinstance(cell, str) for cell in cells):
+                    raise chunk.error(f"{names[0]!r} is {cells[0]!r:.80}, which is not text", row)
         else:
             column = self._numbers.convert(chunk, names, column, spec.dtype, pad)
         if spec.dims is None:
@@ -168,7 +167,8 @@ class InputReader:
         if wide == wanted_wide or (len(shape) == 1 and shape[0] == math.prod(wanted)):
             return column.reshape(len(column), *wanted)
         raise chunk.error(
-            f"{listing(names, 3)} has shape {list(column.shape)}, and the input {spec.name!r} takes {list(spec.dims)}"
+            f"{listing(names, 3)} has shape {list(column.shape)}, "
+            f"and the input {spec.name!r} takes {list(spec.dims)}"
         )
 
 

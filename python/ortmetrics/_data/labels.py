@@ -117,8 +117,9 @@ class LabelReader:
         if classes is None or len(folders) != classes - self._subject.label_offset:
             unknown = [folder for folder in folders if self._id_of(folder) is None]
             raise DataError(
-                f"the folders {listing(unknown, 3)} are not classes of the model, and {len(folders)} "
-                f"folders cannot stand in order for its {classes or 'unknown number of'} classes; "
+                f"the folders {listing(unknown, 3)} are not classes of the model, and "
+                f"{len(folders)} folders cannot stand in order for its "
+                f"{classes or 'unknown number of'} classes; "
                 "name them by class name or number, or set label_offset"
             )
         self._ids = {folder: position for position, folder in enumerate(folders)}

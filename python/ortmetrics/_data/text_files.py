@@ -1,5 +1,6 @@
 """UTF-8 text, with or without a byte-order mark, and with any line ending."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
@@ -33,7 +34,7 @@ class TextFile:
         ):
             if len(line) == MAX_LINE_CHARACTERS:
                 raise DataError(
-                    f"{self._path}, line {number}: over the limit of {MAX_LINE_CHARACTERS:,} characters"
+                    f"{self._path}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters"
                 )
             yield line
 
@@ -41,4 +42,4 @@ class TextFile:
         return self._file.read(characters)
 
     def progress(self) -> float:
-        return self._file.buffer.tell() / self._size if self._size else 0.0
+        return os.lseek(self._file.fileno(), 0, os.SEEK_CUR) / self._size if self._size else 0.0

@@ -1,4 +1,4 @@
-"""Turns a column into an array of the type that a model takes, or names the cell that prevents it."""
+"""Turns a column into the type that a model takes, or names the cell that prevents it."""
 
 import re
 from typing import Any
@@ -29,7 +29,7 @@ class Numbers:
         dtype: np.dtype[Any],
         pad: int | None = None,
     ) -> Column:
-        """`names` has one name, or one for each of the column's features. `pad` fills short rows."""
+        """`names` has one name, or one for each feature. `pad` fills short rows."""
         if is_on_gpu(column):
             if dtype_of(column) != dtype:
                 raise chunk.error(

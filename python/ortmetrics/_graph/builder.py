@@ -183,7 +183,7 @@ class Tensor:
         return self.builder.op("Shape", self, dtype=INT64)
 
     def reshape(self, *dims: int | Tensor) -> Tensor:
-        literal_zeros = (
+        literal_zeros: dict[str, Any] = (
             {"allowzero": 1} if self.builder.opset >= 14 and -1 not in _ints(dims) else {}
         )
         return self.builder.op("Reshape", self, self.builder.ints(*dims), **literal_zeros)

@@ -25,7 +25,8 @@ def all_values(model: ir.Model) -> Iterator[ir.Value]:
 
 def new_builder(model: ir.Model) -> Builder:
     """A builder whose names nothing in the model has."""
-    names = [item.name or "" for item in (*all_values(model), *model.graph.all_nodes())]
+    names = [value.name or "" for value in all_values(model)]
+    names += [node.name or "" for node in model.graph.all_nodes()]
     prefixes = (f"ortmetrics{number or ''}/" for number in itertools.count())
     prefix = next(p for p in prefixes if not any(name.startswith(p) for name in names))
     return Builder(model.opset_imports[""], prefix)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -41,7 +42,7 @@ class Head:
             value = moved.get(value, value)
             node = value.producer()
             if node and node.op_type == "DequantizeLinear":  # so that it fuses with the product
-                return _repeat(b, node, [v and Tensor(b, v) for v in node.inputs])
+                return _repeat(b, node, [Tensor(b, v) if v else None for v in node.inputs])
             return Tensor(b, value)
 
         for node, at in self.steps:
@@ -90,17 +91,22 @@ def over_chunks(
     most_rows: int,
     body: Callable[[Builder, list[Tensor], Tensor], dict[str, Tensor]],
 ) -> dict[str, Tensor]:
-    """Calls body(builder, features, labels) in a Scan; its per-row results take the labels' shape."""
-    flat_labels = labels.reshape(-1)
+    """Calls body(builder, features, labels) in a Scan. Its results take the labels' shape."""
+    # Reshaping a graph input copies it, so a matrix is left alone.
+    matrices = [
+        t if len(t.value.shape or ()) == 2 else t.reshape(-1, t.dims()[-1:]) for t in features
+    ]
+    flat_labels = labels
+    for matrix in matrices:
+        flat_labels = flat_labels.reshape(matrix.dims()[:1])
+        if node := flat_labels.value.producer():
+            node.name = f"{node.name}/{ROW_CHECK}"
     rows = flat_labels.dims()
     chunks = (rows + (most_rows - 1)) // most_rows
     length = (rows + chunks - 1) // chunks
     # Chunks must be equal, so the last row is repeated, and its extra results are dropped.
     picks = b.arange(chunks * length)
     picks = b.where(picks < rows, picks, rows - 1).reshape(chunks, length)
-    matrices = [tensor.reshape(rows, tensor.dims()[-1:]) for tensor in features]
-    for node in filter(None, (matrix.value.producer() for matrix in matrices)):
-        node.name = f"{node.name}/{ROW_CHECK}"
 
     inner = Builder(b.opset, f"{b.prefix}chunk/")
     chunk = inner.input(f"{inner.prefix}rows", INT64, [None])
@@ -146,7 +152,7 @@ def _is_one_row(shape: _Shape) -> bool:
 
 
 def _product_width(node: ir.Node) -> int | None:
-    number = node.attributes.get_int
+    number: Callable[..., Any] = node.attributes.get_int
     shapes = [_side_shape(value) if value else () for value in node.inputs[1:]]
     sides = [shape for shape in shapes if shape is not None]
     if len(sides) < len(shapes) or number("transA", 0) or number("transBatchA", 0):

@@ -58,7 +58,7 @@ class _Trunk:
             return self.weights[-1]
         if node.op_type == "DynamicQuantizeLinear":
             return self.link(value).value
-        inputs = [source and Tensor(self._b, self.move(source)) for source in node.inputs]
+        inputs = [Tensor(self._b, self.move(v)) if v else None for v in node.inputs]
         attributes = {name: attribute.value for name, attribute in node.attributes.items()}
         return self._b.node(node.op_type, inputs, [value.dtype], node.domain, **attributes)[0].value
 
@@ -70,7 +70,7 @@ class _Trunk:
 
 
 def pair(subjects: Sequence[Subject], metrics: list[Metric], batch: Batch, on_gpu: bool) -> Pairing:
-    """Edits the subjects' models into trunks. With no metrics, the labels only mark ignored rows."""
+    """Edits the subjects' models into trunks. With no metrics, labels only mark ignored rows."""
     imports = {"": _OLDEST_OPSET, "com.microsoft": 1}
     imports[""] = max(imports[""], *(subject.model.opset_imports[""] for subject in subjects))
     b = Builder(imports[""], "ortmetrics/")

@@ -253,7 +253,7 @@ def embed_functions(model: ir.Model) -> str | None:
 
 def raise_ir_version(model: ir.Model, version: int) -> None:
     if model.ir_version < 4:
-        # Up to version 3 every weight is listed as an input. Later, that would stop it being constant.
+        # Up to version 3 every weight is listed as an input. Later, that makes it variable.
         for value in [value for value in model.graph.inputs if value.is_initializer()]:
             model.graph.inputs.remove(value)
     model.ir_version = max(model.ir_version, version)

@@ -130,7 +130,8 @@ def _named(model: ir.Model, name: str) -> ir.Value:
         if value.name == name:
             return value
     raise OptionError(
-        f"the model has no tensor {name!r}; its outputs are {listing(v.name for v in graph.outputs)}"
+        f"the model has no tensor {name!r}; "
+        f"its outputs are {listing(v.name for v in graph.outputs)}"
     )
 
 
@@ -225,7 +226,7 @@ def _ids(model: ir.Model, value: ir.Value, chooser: ir.Node | None, axis: int | 
         axis = _checked_axis(value, dims, axis)
     elif chooser and chooser.op_type == "TopK":
         axis = chooser.attributes.get_int("axis", -1) % len(dims)
-    elif len(dims) > 2 and chooser and chooser.attributes.get_int("keepdims", 1):
+    elif len(dims) > 2 and chooser and chooser.attributes.get_int("keepdims") != 0:
         kept = chooser.attributes.get_int("axis", 0) % len(dims)
         axis = kept if dims[kept] == 1 else None
     if axis is not None and axis != len(dims) - 1 and dims[axis] != 1:

@@ -123,7 +123,7 @@ def graft_scoring(
     resize = needs_resize(subject, batch.feeds[0], batch.labels)
     scored = facts.Scored.of(subject, Tensor(b, subject.scores.value), labels if resize else None)
     head = None if resize else head_to_chunk(subject)
-    chunk_rows = head and rows_per_chunk(subject, head, on_gpu)
+    chunk_rows = rows_per_chunk(subject, head, on_gpu) if head else None
     ks = accuracy_ks(subject, metrics)
 
     row_facts: dict[str, Tensor] = {}

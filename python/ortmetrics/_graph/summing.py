@@ -25,7 +25,7 @@ class Summer:
     def __init__(
         self, b: Builder, rows: Tensor, row_rank: int, weights: Tensor | None, groups: Tensor | None
     ) -> None:
-        """`rows` is anything in the rows' shape. Weights and groups hold a value for each sample."""
+        """`rows` is anything in the rows' shape. Weights and groups are for each sample."""
         self._b = b
         self._rows = rows
         self._row_rank = row_rank

@@ -34,7 +34,7 @@ def rows_of(subject: Subject, scores: Array, labels: Array) -> Rows:
 
     if found.is_integer:
         scaling = [np.asarray(get_const_tensor(value)).item() for value in found.scaling]
-        scale, zero = [*scaling, *(1, 0)[len(scaling) :]]
+        scale, zero = scaling + [1, 0][len(scaling) :]
         scores = (scores.astype(np.float32) - zero) * scale
     if labels.ndim == 3 and scores.shape[:3] != labels.shape:
         zoom = (1, *np.divide(labels.shape[1:], scores.shape[1:3]), 1)
@@ -99,8 +99,10 @@ def sums_of(metrics: list[Metric], rows: Rows, weights: Array | None, groups: Ar
 def values_of(metrics: list[Metric], sums: Sums, by_group: bool) -> dict[str, Array]:
     totals = {name: value.sum(0) for name, value in sums.items()} if by_group else sums
     return {
-        metric.name: np.float32(metric.value(totals, np)) for metric in metrics if metric.scalar
-    }  # type: ignore[misc]
+        metric.name: np.asarray(metric.value(totals, np), np.float32)
+        for metric in metrics
+        if metric.scalar
+    }
 
 
 def confusions(

@@ -1,6 +1,6 @@
 """95% intervals for a mean over rows, where the independent unit is the sample.
 
-A sample may be one row, or many that are correlated: the tokens of a window, the pixels of an image.
+A sample may be one row, or many that are correlated: a window's tokens, an image's pixels.
 """
 
 import math

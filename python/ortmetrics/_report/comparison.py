@@ -136,7 +136,7 @@ class Comparison(Mapping[str, Difference]):
         return self.reference.partial
 
     def failures(self, min_ratio: float) -> list[str]:
-        """The metrics on which the candidate keeps less than `min_ratio` of the reference's quality.
+        """The metrics on which the candidate falls below `min_ratio` of the reference.
 
         Where lower is better, that is reference / candidate. An undefined value fails.
         """

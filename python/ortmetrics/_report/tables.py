@@ -120,7 +120,8 @@ def comparison_notes(comparison: Comparison) -> list[str]:
         > comparison.reference.run.samples
     ):
         notes.append(
-            "McNemar's test takes rows as independent, which within a sample they are not; the intervals allow for that"
+            "McNemar's test takes rows as independent, which within a sample they are not; "
+            "the intervals allow for that"
         )
     return notes + shared
 

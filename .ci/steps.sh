@@ -1,0 +1,74 @@
+# The steps of .ci/run.
+headers=$PWD/build/cpu/headers/include
+
+op_tests() {
+  python -m pytest -q --numprocesses 2 -k "not cuda" tests/ops "$@"
+}
+
+# Runs a command with another ONNX Runtime wheel ahead of the installed one.
+with_runtime() {
+  local folder=$PWD/build/runtimes/$1
+  [ -d "$folder" ] || python -m pip install --quiet --no-deps --target "$folder" "$1"
+  PYTHONPATH=$folder "${@:2}"
+}
+
+python_lint() {
+  ruff check .
+  ruff format --check .
+  mypy
+}
+
+readme_commands() {
+  scripts/demo
+  scripts/test
+}
+
+cpu_only_build() {
+  cmake -S . -B build/cpu -G Ninja -DORTMETRICS_CUDA=OFF
+  cmake --build build/cpu
+  [ "$(nm -D --defined-only --format=just-symbols build/cpu/libortmetrics.so)" = RegisterCustomOps ]
+  ORTMETRICS_LIBRARY=$PWD/build/cpu/libortmetrics.so with_runtime onnxruntime op_tests tests/metrics
+}
+
+cpp_lint() {
+  find custom_ops examples -regex '.*\.\(h\|cc\|cu\|cuh\)' -print0 | xargs -0 clang-format --dry-run --Werror
+  find custom_ops -name '*.cc' -print0 | xargs -0 -n 1 -P 2 clang-tidy --quiet -p build/cpu
+  clang-tidy --quiet examples/run_grafted.cc -- -std=c++17 -isystem "$headers/onnxruntime/core/session"
+}
+
+cpp_example() {
+  local runtime
+  runtime=$(echo "$PWD"/build/runtimes/onnxruntime/onnxruntime/capi/libonnxruntime.so.*)
+  ln -sf "$runtime" build/libonnxruntime.so.1
+  c++ -std=c++17 -I "$headers/onnxruntime/core/session" examples/run_grafted.cc "$runtime" -o build/run_grafted
+  LD_LIBRARY_PATH=build build/run_grafted build/cpu/libortmetrics.so build/digits-with-metrics.onnx | grep -x "top1: 1/2"
+}
+
+# All on the one binary that scripts/test built.
+other_runtimes() {
+  with_runtime onnxruntime op_tests
+  with_runtime onnxruntime==1.20.1 op_tests tests/metrics tests/graph tests/data --ignore tests/graph/test_exporters.py
+  with_runtime onnxruntime-gpu==1.20.2 op_tests
+  with_runtime onnxruntime-openvino python -m pytest -q tests/test_providers.py
+  { with_runtime onnxruntime==1.19.2 ortmetrics info 2>&1 || true; } | grep "needs ONNX Runtime 1.20 or later"
+}
+
+sanitizers() {
+  cmake -S . -B build/sanitized -G Ninja -DORTMETRICS_CUDA=OFF -DORTMETRICS_HEADERS="$headers" \
+    -DORTMETRICS_SANITIZE=address,undefined
+  cmake --build build/sanitized
+  # Python itself leaks at exit, and a memory cap leaves no room for shadow memory.
+  ORTMETRICS_LIBRARY=$PWD/build/sanitized/libortmetrics.so ASAN_OPTIONS=detect_leaks=0 \
+    LD_PRELOAD="$(c++ -print-file-name=libasan.so) $(c++ -print-file-name=libstdc++.so)" \
+    op_tests -k "not cuda and not memory_cap and not portable and not reference"
+}
+
+aarch64() {
+  if ! command -v aarch64-linux-gnu-g++ >/dev/null; then
+    apt-get update -qq
+    apt-get install -y -qq g++-aarch64-linux-gnu
+  fi
+  cmake -S . -B build/aarch64 -G Ninja -DORTMETRICS_CUDA=OFF -DORTMETRICS_HEADERS="$headers" \
+    -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
+  cmake --build build/aarch64
+}
