@@ -23,7 +23,7 @@ Compute create(const Attributes& attributes) {
     const LabelledScores input(call, axis, kIgnoreNoClass, "targets");
     RankJob job = input.rank_job({k_of(call, k)});
     job.in_top_k = call.output<bool>(0, input.scores.row_shape);
-    if (job.in_top_k) static_cast<void>(backend.run(job));
+    if (job.in_top_k != nullptr) static_cast<void>(backend.run(job));
   };
 }
 

@@ -12,6 +12,7 @@ from support.models import ALL_METRICS
 from support.op_runner import (
     SCORE_TYPES,
     assert_same,
+    expected_accuracy,
     expected_stats,
     onnx_type,
     op_model,
@@ -20,6 +21,7 @@ from support.op_runner import (
     run_session,
     tricky_scores,
 )
+from support.shapes import LAYOUTS, SCATTERS
 
 
 @pytest.fixture
@@ -151,20 +153,43 @@ def test_the_users_own_stream(torch, name):
 
 
 @pytest.mark.parametrize("dtype", SCORE_TYPES, ids=str)
-@pytest.mark.parametrize("shape", [(300, 5, 1), (30, 64, 1), (9, 1001, 1), (2, 7, 1500)], ids=str)
-def test_tensors_that_start_off_a_vector_boundary(torch, dtype, shape):
+def test_scans_of_tensors_at_any_address(torch, dtype):
     rng = np.random.default_rng(0)
-    (scores, labels), (other, _) = (tricky_scores(rng, shape, dtype, 1) for _ in range(2))
-    cases = {
-        "LabelStats": ([scores, labels], expected_stats(scores, labels, axis=1)),
-        "Divergence": ([scores, other], reference.divergence(scores, other, 1)),
+    second = {"Accuracy": "i8", "LabelStats": "i8", "Divergence": dtype}
+    sessions = {
+        op: open_session(op_model(op, [dtype, other], axis=1), "cuda")
+        for op, other in second.items()
     }
-    for op, (inputs, expected) in cases.items():
-        session = open_session(op_model(op, [a.dtype for a in inputs], axis=1), "cuda")
-        for offsets in ((1, 1), (3, 0), (0, 5)):
-            assert_same(
-                Bound(torch, session, inputs, expected, offsets).run(inputs), expected, 1e-4, 2e-5
-            )
+    for shape in LAYOUTS:
+        (scores, labels), (other, _) = (tricky_scores(rng, shape, dtype, 1) for _ in range(2))
+        cases = {
+            "Accuracy": ([scores, labels], expected_accuracy(scores, labels, axis=1)),
+            "LabelStats": ([scores, labels], expected_stats(scores, labels, axis=1)),
+            "Divergence": ([scores, other], reference.divergence(scores, other, 1)),
+        }
+        for op, (inputs, expected) in cases.items():
+            for offsets in ((0, 0), (1, 1), (3, 0)):
+                actual = Bound(torch, sessions[op], inputs, expected, offsets).run(inputs)
+                assert_same(actual, expected, 1e-4, 2e-5)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2", "i8"])
+def test_other_ops_on_tensors_at_any_address(torch, dtype):
+    rng = np.random.default_rng(0)
+    scatter = open_session(op_model("SparseToDense", ["i8", dtype]), "cuda")
+    match = open_session(op_model("AccuracyFromIndices", ["i8", "i8"]), "cuda")
+    for count, rows, tail in (case for case in SCATTERS if case[0] and 0 not in case[2]):
+        indices, values = rng.integers(rows, size=count), rng.integers(-3, 4, size=(count, *tail))
+        cases = [
+            (scatter, [indices, values.astype(dtype)], lambda *a: [reference.sparse_to_dense(*a)]),
+            (match, [values.reshape(count, -1), indices % 3], reference.accuracy_from_indices),
+        ]
+        for session, inputs, expect in cases:
+            for offsets in ((0, 0), (1, 1)):
+                assert_same(
+                    Bound(torch, session, inputs, expect(*inputs), offsets).run(inputs),
+                    expect(*inputs),
+                )
 
 
 def test_a_node_that_does_not_wait_poisons(cuda):

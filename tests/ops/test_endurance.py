@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import ortmetrics as om
-from support.models import DIGITS, DIGITS_DATA
+from support.models import DIGITS, DIGITS_DATA, parse
 from support.op_runner import assert_same, op_model, open_session, run_op, run_session
 
 
@@ -72,17 +72,32 @@ def test_memory_is_flat_over_1000_sessions_and_100_000_runs(device):
     }
     models = {op: op_model(op, [array.dtype for array in arrays]) for op, arrays in inputs.items()}
 
-    def churn(sessions, runs):
+    def growth(models, sessions, runs):
+        before = memory_mb(device)
         for op, model in models.items():
             for _ in range(sessions // 2):
                 run_session(session := open_session(model, device), inputs[op])
             for _ in range(runs // 2):
                 run_session(session, inputs[op])
+        del session
+        return memory_mb(device) - before
 
-    churn(40, 2000)
-    before = memory_mb(device)
-    churn(1000, 100_000)
-    assert (memory_mb(device) - before < 8).all()
+    # On CUDA, ONNX Runtime itself keeps some host memory for each session it has opened.
+    stock = {
+        "Accuracy": parse(
+            "g (float[A, B] in0, int64[A] in1) => (float[A, B] y) { y = Gather(in0, in1) }"
+        ),
+        "SparseToDense": parse("g (int64[A] in0, float[A] in1) => (float[A] y) { y = Neg(in1) }"),
+    }
+    growth(stock, 40, 2000), growth(models, 40, 2000)
+    runtimes_own = np.maximum(growth(stock, 1000, 0), 0)
+    print(
+        "growth in MB:",
+        runtimes_own,
+        ours := growth(models, 1000, 0),
+        runs := growth(models, 2, 100_000),
+    )
+    assert (ours < 1.1 * runtimes_own + 10).all() and (runs < 10).all()
 
 
 @pytest.mark.slow

@@ -16,27 +16,9 @@ from support.op_runner import (
     run_session,
     tricky_scores,
 )
+from support.shapes import LAYOUTS
 
 LENGTHS = [*range(1, 41), 47, 48, 63, 64, 65, 127, 128, 129, 255, 256, 257, 300, 513, 1000, 1025]
-
-# [outer, classes, inner]; the comments name what CUDA and then the CPU do with them.
-LAYOUTS = [
-    (9000, 2, 1),  # several tiles; transposed blocks
-    (2500, 21, 1),  # tiles; short rows
-    (1500, 32, 1),  # a few lanes on whole vectors
-    (300, 1001, 1),  # lanes with unaligned ends; long rows
-    (20, 9001, 1),  # a block for each row; several pieces
-    (2, 300_001, 1),  # rows split among blocks and tasks
-    (700, 5, 3),  # tiles of whole slabs; packed across slabs
-    (7, 21, 100),
-    (2, 3, 9001),  # tiles with a run for each class
-    (3, 19, 1027),
-    (2, 300, 333),  # strided lanes; several pieces across
-    (9, 700, 2),  # adjacent rows in one warp; transposed slabs
-    (5, 300, 7),
-    (1, 20_001, 17),  # strided and split
-    (1, 70_001, 3),
-]
 
 
 def check(rng, shape, dtype, device, axis):

@@ -5,22 +5,7 @@ import pytest
 
 import ortmetrics as om
 from support.op_runner import VALUE_TYPES, assert_same, op_model, open_session, run_op, run_session
-
-# (indices, output rows, shape of a row)
-CASES = [
-    (0, 5, (3,)),
-    (0, 50_000, ()),
-    (9, 4, (0,)),
-    (100, 7, ()),  # one block of bins
-    (300_000, 1000, ()),  # many blocks of bins; private tables
-    (50_000, 3000, ()),  # bins with fewer warps
-    (20_000, 10, (3, 7)),
-    (20, 90_000, ()),  # sorted, in one chunk
-    (400_000, 300_000, ()),  # sorted, in several rounds; owners
-    (70_000, 30_000, (3,)),
-    (9000, 5000, (64,)),  # rows of whole vectors
-    (3000, 9000, (67,)),
-]
+from support.shapes import SCATTERS
 
 
 def indices_for(rng, count, rows, skewed):
@@ -31,7 +16,7 @@ def indices_for(rng, count, rows, skewed):
 @pytest.mark.parametrize("skewed", [False, True])
 def test_sums(kernels, dtype, skewed):
     rng = np.random.default_rng(0)
-    for count, rows, tail in CASES:
+    for count, rows, tail in SCATTERS:
         indices = indices_for(rng, count, rows, skewed).astype(rng.choice(["i4", "i8"]))
         values = rng.integers(-9, 10, size=(count, *tail)).astype(dtype)  # sums are exact
         expected = [om.reference.sparse_to_dense(indices, values, output_first_dim=rows)]

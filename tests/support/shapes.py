@@ -1,0 +1,37 @@
+"""Shapes that between them reach every path through the kernels."""
+
+# [outer, classes, inner]; the comments name what CUDA and then the CPU do with them.
+LAYOUTS = [
+    (9000, 2, 1),  # several tiles; transposed blocks
+    (2500, 21, 1),  # tiles; short rows
+    (1500, 32, 1),  # a few lanes on whole vectors
+    (300, 1001, 1),  # lanes with unaligned ends; long rows
+    (20, 9001, 1),  # a block for each row; several pieces
+    (2, 300_001, 1),  # rows split among blocks and tasks
+    (700, 5, 3),  # tiles of whole slabs; packed across slabs
+    (7, 21, 100),
+    (2, 3, 9001),  # tiles with a run for each class
+    (3, 19, 1027),
+    (2, 300, 333),  # strided lanes; several pieces across
+    (9, 700, 2),  # adjacent rows in one warp; transposed slabs
+    (5, 300, 7),
+    (1, 20_001, 17),  # strided and split
+    (1, 70_001, 3),
+]
+
+
+# (indices, output rows, shape of a row)
+SCATTERS = [
+    (0, 5, (3,)),
+    (0, 50_000, ()),
+    (9, 4, (0,)),
+    (100, 7, ()),  # one block of bins
+    (300_000, 1000, ()),  # many blocks of bins; private tables
+    (50_000, 3000, ()),  # bins with fewer warps
+    (20_000, 10, (3, 7)),
+    (20, 90_000, ()),  # sorted, in one chunk
+    (400_000, 300_000, ()),  # sorted, in several rounds; owners
+    (70_000, 30_000, (3,)),
+    (9000, 5000, (64,)),  # rows of whole vectors
+    (3000, 9000, (67,)),
+]
