@@ -5,7 +5,7 @@ import onnxruntime as ort
 import pytest
 
 import ortmetrics as om
-from support.models import ALL_METRICS, DIGITS, DIGITS_DATA, SCALARS, counts
+from support.models import ALL_METRICS, DIGITS, DIGITS_DATA, SCALARS, counts, labelled, passthrough
 
 OPENVINO = "OpenVINOExecutionProvider"
 pytestmark = pytest.mark.skipif(
@@ -25,6 +25,19 @@ def test_evaluate_on_openvino(metrics):
             expected[name].value, abs=0.01
         )  # it may use bfloat16
     assert om.validate(DIGITS, DIGITS_DATA, metrics, device="openvino").ok
+
+
+def test_sums_stay_exact_on_openvino():
+    data = labelled(300_000)
+    report, expected = (
+        om.evaluate(passthrough(), [data], ALL_METRICS, device=name) for name in ("openvino", "cpu")
+    )
+    assert (
+        counts(report) == counts(expected)
+        and (report["confusion"].value == expected["confusion"].value).all()
+    )
+    for name in report.scalars:
+        assert report[name].value == pytest.approx(expected[name].value, rel=1e-9)
 
 
 def test_a_grafted_model_on_openvino():

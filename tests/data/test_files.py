@@ -88,6 +88,14 @@ def test_class_names_come_from_the_config(tmp_path):
     )
 
 
+def test_names_match_however_accents_are_stored_and_null_is_no_name(tmp_path):
+    model = save(MODEL, tmp_path, {"id2label": {0: "\u00e9meu", 1: "None", 2: "c"}})
+    line = '{"x": [9, 0, 0], "label": "e\\u0301meu"}\n'
+    assert result(write(tmp_path / "d.jsonl", line), model)[:2] == (1, 1)
+    with pytest.raises(om.DataError, match="line 2"):
+        result(write(tmp_path / "d.jsonl", line + '{"x": [9, 0, 0], "label": null}'), model)
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [

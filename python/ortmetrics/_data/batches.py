@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -180,6 +181,8 @@ class BatchMaker:
             return None, []
         column = self._per_sample(chunk, name)
         if column.dtype == object:
-            column = np.array(["" if cell is None else str(cell).strip() for cell in column])
+            column = np.array(
+                [normalize("NFC", "" if c is None else str(c)).strip() for c in column]
+            )
         names, groups = np.unique(column, return_inverse=True)
         return groups, names.astype(str).tolist()

@@ -143,6 +143,8 @@ class InputReader:
                     f"form that input of shape {list(spec.dims or ())}: {listing(spare)}"
                 )
         self._sources[spec.name] = spare
+        if len(spare) > 1:
+            self.settings["features"] = f"{len(spare)} columns from {spare[0]} to {spare[-1]}"
 
     def _fitted(self, chunk: Chunk, spec: Input, column: Column, pad: int | None) -> Column:
         names = self._sources.get(spec.name, [spec.name])

@@ -1,6 +1,7 @@
 """Finds the label column, and turns its names, ids or numbers into the graph's labels."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -51,7 +52,7 @@ class LabelReader:
         names = subject.class_names or []
         ids = [position - subject.label_offset for position in range(len(names))]
         self._ids = _unambiguous(names, ids)
-        self._folded = _unambiguous([name.casefold() for name in names], ids)
+        self._folded = _unambiguous([_folded(name) for name in names], ids)
         # Where the classes are themselves called "1", "2", ..., such a label is a name.
         self._numbers_are_names = bool(subject.class_ids) or bool(
             names and all(map(_WHOLE.fullmatch, names))
@@ -79,6 +80,8 @@ class LabelReader:
         return self._numbers.convert(chunk, [name], column, self._dtype, pad=subject.ignore_index)
 
     def _looked_up(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
+        if column.dtype == object:  # or a missing label would pass for a class called "None"
+            column = np.where(column == None, "", column)  # noqa: E711
         distinct, first, inverse = np.unique(
             column.astype(str), return_index=True, return_inverse=True
         )
@@ -104,7 +107,7 @@ class LabelReader:
             if not self._numbers_are_names or number == self._subject.ignore_index:
                 return number
             return self._ids.get(text, self._ids.get(str(number)))
-        named = self._ids.get(text, self._folded.get(text.casefold()))
+        named = self._ids.get(text, self._folded.get(_folded(text)))
         if named is None and text.lower() in TRUTH:
             return self._id_of(TRUTH[text.lower()])
         return named
@@ -112,6 +115,7 @@ class LabelReader:
     def _adopt_folders(self, folders: list[str], notes: list[str]) -> None:
         """Folder names that the model does not know are numbered in order, as torchvision does."""
         if all(self._id_of(folder) is not None for folder in folders):
+            notes.append("Each folder's name is taken as its class's name or number")
             return
         classes = self._subject.classes
         if classes is None or len(folders) != classes - self._subject.label_offset:
@@ -125,6 +129,10 @@ class LabelReader:
         self._ids = {folder: position for position, folder in enumerate(folders)}
         self._numbers_are_names = True
         notes.append("Classes are numbered in the sorted order of the folder names")
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()  # macOS stores accents apart
 
 
 def _unambiguous(names: list[str], ids: list[int]) -> dict[str, int]:

@@ -70,13 +70,21 @@ class Builder:
         self,
         op: str,
         inputs: Sequence[Tensor],
-        outputs: dict[str, ir.DataType],
+        outputs: dict[str, tuple[ir.DataType, int]],
         wanted: Collection[str] | None = None,
         **attributes: Any,
     ) -> dict[str, Tensor]:
-        """One of our ops. The outputs that are not wanted are left out."""
-        tensors = self.node(op, inputs, list(outputs.values()), DOMAIN, **attributes)
-        made = dict(zip(outputs, tensors, strict=True))
+        """One of our ops, with the type and rank of each output, which some providers insist on.
+
+        The outputs that are not wanted are left out.
+        """
+        tensors = self.node(
+            op, inputs, [dtype for dtype, _ in outputs.values()], DOMAIN, **attributes
+        )
+        made = {
+            name: tensor.declared([None] * rank)
+            for (name, (_, rank)), tensor in zip(outputs.items(), tensors, strict=True)
+        }
         for name in made.keys() - (made if wanted is None else wanted):
             made.pop(name).value.name = ""
         return made

@@ -12,7 +12,13 @@ from ortmetrics._subject import Subject, neutral_threshold
 from ortmetrics.reference import BAD_LABEL_RANK, IGNORED_RANK
 
 _FACT_TYPES = dict(zip(FACTS, (INT64, INT64, INT64, FLOAT, FLOAT, INT64), strict=True))
-_COUNT_TYPES = {"accuracy": FLOAT, "hits": INT64, "rows": INT64, "tied": INT64, "nan_rows": INT64}
+_COUNTS = {
+    "accuracy": (FLOAT, 1),
+    "hits": (INT64, 1),
+    "rows": (INT64, 0),
+    "tied": (INT64, 1),
+    "nan_rows": (INT64, 0),
+}
 _RESIZE_OPSET = 11
 
 Move = Callable[[ir.Value], ir.Value]
@@ -25,12 +31,20 @@ def _in_place(value: ir.Value) -> ir.Value:
 class Scored:
     """A model's scores in the form that the ops take: a class axis, and the labels' other axes."""
 
-    def __init__(self, subject: Subject, tensor: Tensor, axis: int, move: Move = _in_place) -> None:
-        """`move` brings a constant of the subject's model into the tensor's graph."""
+    def __init__(
+        self,
+        subject: Subject,
+        tensor: Tensor,
+        axis: int = 1,
+        row_rank: int = 1,
+        move: Move = _in_place,
+    ) -> None:
+        """The defaults suit a matrix. `move` brings a model's constant into the tensor's graph."""
         self._move = move
         self.subject = subject
         self.tensor = tensor
         self.axis = axis
+        self.row_rank = row_rank
         self.builder = tensor.builder
         # The ops see labels after the offset.
         self._ignored = subject.ignore_index + subject.label_offset
@@ -55,7 +69,7 @@ class Scored:
             tensor, axis = tensor.reshape(-1, scores.width or tensor.dims()[axis : axis + 1]), 1
         if resize_to:
             tensor = _resized(_real(subject, tensor, move), axis, resize_to)
-        return cls(subject, tensor, axis, move)
+        return cls(subject, tensor, axis, len(scores.row_dims), move)
 
     @property
     def classes(self) -> int | Tensor:
@@ -86,7 +100,7 @@ class Scored:
             return b.custom(
                 "Accuracy",
                 inputs,
-                _COUNT_TYPES,
+                _COUNTS,
                 top_k=list(ks),
                 axis=self.axis,
                 ignore_index=self._ignored,
@@ -94,7 +108,7 @@ class Scored:
         ids = self._ids()
         if self.subject.scores.width != ks[0]:
             ids = ids.slice(0, ks[0], -1)
-        outputs = {name: _COUNT_TYPES[name] for name in ("accuracy", "hits", "rows")}
+        outputs = {name: (_COUNTS[name][0], 0) for name in ("accuracy", "hits", "rows")}
         return b.custom("AccuracyFromIndices", [ids, labels], outputs, ignore_index=self._ignored)
 
     def facts(self, labels: Tensor, wanted: Collection[str]) -> dict[str, Tensor]:
@@ -116,7 +130,7 @@ class Scored:
         return self.builder.custom(
             "LabelStats",
             [scores, labels],
-            _FACT_TYPES,
+            {name: (dtype, self.row_rank) for name, dtype in _FACT_TYPES.items()},
             wanted,
             axis=self.axis,
             ignore_index=self._ignored,
@@ -163,7 +177,7 @@ def divergence(reference: Scored, candidate: Scored) -> dict[str, Tensor]:
             position = kinds.index("probabilities")
             inputs[position] = b.log(inputs[position].astype(FLOAT))
     kind = "probabilities" if kinds.count("probabilities") == 2 else "logits"
-    outputs = {"kl": FLOAT, "agree": BOOL}
+    outputs = {"kl": (FLOAT, reference.row_rank), "agree": (BOOL, reference.row_rank)}
     results = b.custom("Divergence", inputs, outputs, wanted, axis=reference.axis, scores=kind)
     if "kl" in wanted and reference.subject.options.threshold is not None:
         inputs = [reference.ranked(), candidate.ranked()]

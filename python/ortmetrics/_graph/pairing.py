@@ -112,7 +112,7 @@ def pair(subjects: Sequence[Subject], metrics: list[Metric], batch: Batch, on_gp
         def score_chunk(inner: Builder, rows: list[Tensor], part: Tensor) -> dict[str, Tensor]:
             parts = zip(trunks, heads, rows, strict=True)
             return score(
-                [facts.Scored(t.subject, h.apply(inner, r, t.moved), 1) for t, h, r in parts], part
+                [facts.Scored(t.subject, h.apply(inner, r, t.moved)) for t, h, r in parts], part
             )
 
         hidden = [trunk.link(head.hidden) for trunk, head in zip(trunks, heads, strict=True)]

@@ -139,7 +139,7 @@ def graft_scoring(
         if head and chunk_rows:
 
             def score_chunk(inner: Builder, rows: list[Tensor], part: Tensor) -> dict[str, Tensor]:
-                return facts.Scored(subject, head.apply(inner, rows[0], {}), 1).facts(part, wanted)
+                return facts.Scored(subject, head.apply(inner, rows[0], {})).facts(part, wanted)
 
             row_facts = over_chunks(b, [Tensor(b, head.hidden)], labels, chunk_rows, score_chunk)
         else:

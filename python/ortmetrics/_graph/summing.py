@@ -120,9 +120,9 @@ class Summer:
         shape_source = b.op("ConstantOfShape", b.ints(size, 0), dtype=FLOAT)
         inputs = [index, values, shape_source]
         # Only group ids are unchecked by now, and so worth waiting for.
-        return b.custom("SparseToDense", inputs, {"dense": DOUBLE}, wait=int(bool(self._groups)))[
-            "dense"
-        ]
+        return b.custom(
+            "SparseToDense", inputs, {"dense": (DOUBLE, 2)}, wait=int(bool(self._groups))
+        )["dense"]
 
 
 def _weighed(values: Tensor, weights: Tensor) -> Tensor:

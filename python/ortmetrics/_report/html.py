@@ -84,5 +84,5 @@ def _calibration(axes: Any, report: Report) -> str:
         confidence[rows > 0], accuracy[rows > 0], "o-", color=_INK, markersize=4, label="accuracy"
     )
     axes.set(xlabel="confidence", xlim=(0, 1.02), ylim=(0, 1.02))
-    axes.legend(frameon=False, loc="upper left")
+    axes.legend(frameon=False, loc="best")
     return "Calibration"
