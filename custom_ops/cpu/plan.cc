@@ -5,7 +5,7 @@
 namespace ortmetrics::cpu {
 namespace {
 
-// Chosen with scripts/benchmark on AMD Zen 3 and Intel Sapphire Rapids.
+// Chosen with scripts/benchmark on AMD Zen 3.
 constexpr int kNarrowInner = 16;     // below this, a slab's rows leave most lanes empty
 constexpr int kAcrossClasses = 64;   // fits the 8-bit counters of int8 lanes
 constexpr int kAlongClasses = 4096;  // stays in L1 between the passes of a softmax

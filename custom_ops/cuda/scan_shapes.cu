@@ -29,9 +29,9 @@ LaneShape choose_lanes(const Layout& layout, int vector_size, int lane_loads, in
   LaneShape shape{};
   shape.adjacent_bits = std::min(ceil_log2(layout.inner), kWarpBits);
   if (vector_size != 0) {
-    // Past one batch of loads, at least four lanes, so that each load takes whole cache sectors.
-    shape.lane_bits =
-        std::clamp(floor_log2(loads / lane_loads), loads <= kVectorsInFlight ? 0 : 2, kWarpBits);
+    // Up to four lanes as soon as each has a batch of loads, so that loads take whole sectors.
+    shape.lane_bits = std::clamp(floor_log2(loads / lane_loads),
+                                 std::min(floor_log2(loads / kVectorsInFlight), 2), kWarpBits);
   } else {
     shape.lane_bits = kWarpBits - shape.adjacent_bits;
   }

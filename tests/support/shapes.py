@@ -4,6 +4,7 @@
 LAYOUTS = [
     (9000, 2, 1),  # several tiles; transposed blocks
     (2500, 21, 1),  # tiles; short rows
+    (900, 24, 1),  # one lane on whole vectors
     (1500, 32, 1),  # a few lanes on whole vectors
     (300, 1001, 1),  # lanes with unaligned ends; long rows
     (20, 9001, 1),  # a block for each row; several pieces

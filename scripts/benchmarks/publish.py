@@ -1,0 +1,70 @@
+"""Writes the tables and the chart of docs/performance.md from saved benchmark results."""
+
+import argparse
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+Run = dict[str, Any]
+
+
+def duration(microseconds: float) -> str:
+    return f"{microseconds:.0f} µs" if microseconds < 2000 else f"{microseconds / 1000:.1f} ms"
+
+
+def table(results: list[dict[str, Any]]) -> str:
+    peers = list(dict.fromkeys(name for result in results for name in result["peers"]))
+    notes = any(result["note"] for result in results)
+    rows = [["Case", "Ours", "Against the limit", *peers, *["Memory"] * notes]]
+    rows.append(["---"] * len(rows[0]))
+    for result in results:
+        ours, limit, name = result["ours"], result["limit"], result["limit_name"]
+        share = f"{limit / ours:.0%}" if name == "read" else f"{ours / limit:.2f}x {name}"
+        times = [result["peers"].get(peer) for peer in peers]
+        ratios = [f"{time / ours:.1f}x" if time else "" for time in times]
+        rows.append([result["case"], duration(ours), share, *ratios, *[result["note"]] * notes])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def section(run: Run) -> str:
+    suites: dict[str, list[dict[str, Any]]] = {}
+    for result in run["results"]:
+        suites.setdefault(result["suite"], []).append(result)
+    tables = (f"### {suite}\n\n{table(results)}" for suite, results in suites.items())
+    return "\n\n".join([f"## {run['hardware']}", *tables])
+
+
+def chart(runs: list[Run]) -> None:
+    figure = Figure(figsize=(10, 7), layout="constrained")
+    for axes, run in zip(
+        figure.subplots(1, len(runs), sharey=True, squeeze=False)[0], runs, strict=True
+    ):
+        scans = [result for result in run["results"] if result["suite"] == "scan"]
+        names = [result["case"].partition(", k=")[0] for result in scans]
+        axes.barh(
+            names, [100 * result["limit"] / result["ours"] for result in scans], color="#2563eb"
+        )
+        axes.axvline(100, color="#64748b", linestyle="--", linewidth=1)
+        axes.set(xlabel="% of the read limit", xlim=(0, 150), ylim=(len(names) - 0.5, -0.5))
+        axes.set_title(run["hardware"].partition(";")[0].replace(" of ", " of\n"), size=9)
+    figure.suptitle("Accuracy, full scan (100% hits)")
+    figure.savefig(DOCS / "performance.png", dpi=80)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, nargs="+", help="from --json, one for each machine")
+    runs = [json.loads(path.read_text()) for path in parser.parse_args().results]
+    page = DOCS / "performance.md"
+    text = re.split(r"(?<=<!-- generated -->\n)", page.read_text())[0]
+    page.write_text(text + "\n" + "\n\n".join(map(section, runs)) + "\n")
+    chart(runs)
+
+
+if __name__ == "__main__":
+    main()
