@@ -49,9 +49,10 @@ class Subject:
         self.metrics = None if metrics is None else metrics_named(metrics)
         proto, self.path, self.checksum = storage.read_model(model)
         proto = editing.with_usable_opset(proto)
-        if to_run:
-            storage.pin_weights(proto, self.path)
+        (storage.pin_weights if to_run else storage.confine_weights)(proto, self.path)
         self.model = storage.to_ir(proto)
+        if self.path and not to_run:  # a class list can be among the weights
+            ir.external_data.set_base_dir(self.model.graph, self.path.parent)
 
         self.earlier = read_manifest(self.model)
         self.class_ids = lineage.class_list(self.model.graph)

@@ -98,8 +98,9 @@ def test_weights_outside_the_folder_are_refused(tmp_path, how):
     )
     with pytest.raises(om.ModelError, match="outside its folder"):
         om.evaluate(path, DATA)
-    with pytest.raises(om.ModelError, match="outside its folder"):
-        om.attach(path, "top1", tmp_path / "out" / "model.onnx")
+    for target in (None, tmp_path / "out" / "model.onnx"):
+        with pytest.raises(om.ModelError, match="outside its folder"):
+            om.attach(path, "top1", target)
     assert not (tmp_path / "out").exists()
 
 

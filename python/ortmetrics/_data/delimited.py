@@ -51,7 +51,10 @@ def _find_header(lines: list[str], known_names: set[str], path: Path) -> tuple[i
     splits = []
     for number, line in enumerate(lines):
         options = {
-            d: next(csv.reader([line], delimiter=d, skipinitialspace=True), []) for d in delimiters
+            d: next(
+                csv.reader([line[: csv.field_size_limit()]], delimiter=d, skipinitialspace=True), []
+            )
+            for d in delimiters
         }
         splits.append(max(options.items(), key=lambda option: len(option[1])))
         for delimiter, cells in options.items():

@@ -83,6 +83,12 @@ def pin_weights(model: onnx.ModelProto, path: Path | None) -> None:
         entry.value = files[entry.value]
 
 
+def confine_weights(model: onnx.ModelProto, path: Path | None) -> None:
+    """For a model that is not run, whose weights need not exist."""
+    for location in {entry.value for entry in weight_locations(model)}:
+        _confined(location, path)
+
+
 def save_model(model: onnx.ModelProto, source: Path | None, target: Path) -> None:
     """Beside its source, a model shares the weights. Elsewhere, it takes a copy of them."""
     entries = list(weight_locations(model))
@@ -116,7 +122,7 @@ def _folder_of(path: Path | None) -> Path:
     return path.parent if path else Path()
 
 
-def _weight_file(location: str, path: Path | None) -> Path:
+def _confined(location: str, path: Path | None) -> Path:
     folder = _folder_of(path)
     # In the Hugging Face cache, the model and its weights are both links into one other folder.
     allowed = [folder.resolve(), *([path.resolve().parent] if path else [])]
@@ -124,9 +130,16 @@ def _weight_file(location: str, path: Path | None) -> Path:
     climbs = Path(location).is_absolute() or ".." in Path(location).parts
     if climbs or not any(file.is_relative_to(root) for root in allowed):
         raise ModelError(f"the model's weights at {location!r} are outside its folder")
+    return file
+
+
+def _weight_file(location: str, path: Path | None) -> Path:
+    file = _confined(location, path)
     if not file.is_file():
         advice = "" if path else "; give the model as a path, so that they can be found"
-        raise ModelError(f"the model's weights are missing: no file {folder / location}{advice}")
+        raise ModelError(
+            f"the model's weights are missing: no file {_folder_of(path) / location}{advice}"
+        )
     return file
 
 
