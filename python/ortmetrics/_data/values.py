@@ -1,5 +1,6 @@
 """Turns a column into the type that a model takes, or names the cell that prevents it."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -76,11 +77,12 @@ class Numbers:
         if not pa.types.is_string(text.type) and not pa.types.is_large_string(text.type):
             raise refuse(0, "which is not a number")
         text = self._with_points(compute.utf8_trim_whitespace(text), decimal_comma, refuse)
-        for kind in (pa.int64(), pa.float64()):
-            try:
-                return text.cast(kind).to_numpy().reshape(column.shape)
-            except pa.ArrowInvalid:
-                continue
+        with contextlib.suppress(pa.ArrowInvalid):
+            reals = text.cast(pa.float64()).to_numpy()
+            rounded = (abs(reals) >= 2**53).any() and compute.all(
+                compute.match_substring_regex(text, r"^-?\d+$")
+            ).as_py()
+            return (text.cast(pa.int64()).to_numpy() if rounded else reals).reshape(column.shape)
         numbers = np.empty(len(text))
         for position, cell in enumerate(text.to_pylist()):
             try:
