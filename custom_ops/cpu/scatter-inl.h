@@ -54,7 +54,6 @@ class Scatter {
   static constexpr size_t kPrivateTableBytes = size_t{1} << 20U;
   static constexpr size_t kWideRowBytes = 64;
   static constexpr size_t kBucketBytes = size_t{128} << 10U;
-  static constexpr uint64_t kBucketRun = 16;  // rows, so that a bucket touches fewer pages
   static constexpr int64_t kFewestBuckets = 64;
   static constexpr int64_t kMostBuckets = 1024;
   static constexpr int64_t kOwnedRun = 64;  // rows, so that owners share few cache lines
@@ -156,7 +155,7 @@ class Scatter {
     const int64_t buckets =
         std::clamp<int64_t>(cells * sizeof(S) / kBucketBytes, kFewestBuckets, kMostBuckets);
     const auto bucket_of = [&](int64_t i) HWY_ATTR {
-      const uint32_t hash = static_cast<uint32_t>(indices_[i] / kBucketRun) * 0x9E3779B9U;
+      const uint32_t hash = static_cast<uint32_t>(indices_[i]) * 0x9E3779B9U;
       return (hash * buckets) >> 32U;
     };
     const int64_t slices = std::clamp<int64_t>(job_.count / kSliceElements, 1, kMostSlices);

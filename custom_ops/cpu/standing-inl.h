@@ -209,7 +209,7 @@ class Standings {
       if (kind(i) != LabelKind::kScored || above_[i] >= settled_at) continue;
       const Key* row = panel.line(i);
       if (whole_rows) {
-        if (may_skip && i + 2 < piece.rows) hwy::Prefetch(panel.line(i + 2) + label_[i + 2]);
+        if (i + 2 < piece.rows) hwy::Prefetch(panel.line(i + 2) + label_[i + 2]);
         target_[i] = row[label_[i]];
       }
       const size_t enough = may_skip ? settled_at - above_[i] : SIZE_MAX;
