@@ -34,9 +34,9 @@ def _gpt2(bench: Bench) -> Result:
         export = runpy.run_path(str(Path(__file__).parents[2] / "models" / "export.py"))
         export["export_transformer"](network.half(), Path(folder) / "model.onnx")
         model = onnx.load(Path(folder) / "model.onnx")
-    ids = np.random.default_rng(0).integers(50_257, size=(160, 1024))
+    ids = np.random.default_rng(0).integers(50_257, size=(480, 1024))
     batches = [
-        {"input_ids": part, "attention_mask": np.ones_like(part)} for part in np.split(ids, 20)
+        {"input_ids": part, "attention_mask": np.ones_like(part)} for part in np.split(ids, 60)
     ]
     session = bench.session(model)
     scorer = evaluator(bench, model, ["perplexity", "top1", "top5"], window=1024)

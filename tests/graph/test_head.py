@@ -79,6 +79,16 @@ def test_quantized_heads(tmp_path, form):
     )
 
 
+def test_a_comparison_in_chunks(device):
+    models = language_model(ROW_WISE["tied"]), language_model(ROW_WISE["softcap"], **CONSTANTS)
+    chunked, plain = (
+        om.compare(*models, IDS, window=23, chunk_rows=n, device=device) for n in (16, 0)
+    )
+    assert chunked.reference.settings["head"] == "chunked"
+    assert chunked.kl.value == pytest.approx(plain.kl.value, rel=1e-3)
+    assert chunked["perplexity"].ratio == pytest.approx(plain["perplexity"].ratio, rel=1e-3)
+
+
 def test_labels_that_do_not_fit_the_rows_are_not_recycled():
     data = {"input_ids": IDS.reshape(10, 23), "labels": IDS.reshape(10, 23)[:, :20]}
     with pytest.raises(om.DataError, match=r"the labels have shape \[8, 20\]"):
