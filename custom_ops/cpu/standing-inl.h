@@ -220,7 +220,7 @@ class Standings {
       }
       if (counter.above < enough) {
         for (; j + kLine <= last; j += kLine) count_line(counter, row + j);
-        hwy::Prefetch(reinterpret_cast<const char*>(row + j) + kPrefetchBytes);
+        prefetch_far(row + j);
         for (; j < last; j += kLanes) counter.add(hn::LoadU(D(), row + j));
         counter.add(load_last(row + last, panel.end), last_lanes);
       }
@@ -236,8 +236,13 @@ class Standings {
     }
   }
 
+  // Further ahead and with low locality, which was up to 9% quicker on AMD Zen 3.
+  static HWY_INLINE void prefetch_far(const Key* from) {
+    __builtin_prefetch(reinterpret_cast<const char*>(from) + (2 * kPrefetchBytes), 0, 2);
+  }
+
   static HWY_INLINE void count_line(RowCounter& counter, const Key* line) {
-    hwy::Prefetch(reinterpret_cast<const char*>(line) + kPrefetchBytes);
+    prefetch_far(line);
     for (size_t j = 0; j < kLineBytes / sizeof(Key); j += kLanes) {
       counter.add(hn::LoadU(D(), line + j));
     }
