@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-import numpy as np
 import onnx_ir as ir
 
-from ortmetrics._errors import ModelError
-from ortmetrics._graph.builder import BOOL, FLOAT, INT64, Dim, Tensor
+from ortmetrics._graph.builder import BOOL, FLOAT, INT64, Tensor
+from ortmetrics._graph.resizing import resized
 from ortmetrics._metrics.rows import FACTS
 from ortmetrics._subject import Subject, neutral_threshold
 from ortmetrics.reference import BAD_LABEL_RANK, IGNORED_RANK
@@ -19,7 +18,6 @@ _COUNTS = {
     "tied": (INT64, 1),
     "nan_rows": (INT64, 0),
 }
-_RESIZE_OPSET = 11
 
 Move = Callable[[ir.Value], ir.Value]
 
@@ -68,7 +66,7 @@ class Scored:
         if scores.row_dims != scores.full_row_dims:
             tensor, axis = tensor.reshape(-1, scores.width or tensor.dims()[axis : axis + 1]), 1
         if resize_to:
-            tensor = _resized(_real(subject, tensor, move), axis, resize_to)
+            tensor = resized(_real(subject, tensor, move), axis, resize_to)
         return cls(subject, tensor, axis, len(scores.row_dims), move)
 
     @property
@@ -194,69 +192,3 @@ def _real(subject: Subject, tensor: Tensor, move: Move) -> Tensor:
     return (
         b.op("DequantizeLinear", tensor, *scaling, dtype=FLOAT) if scaling else tensor.astype(FLOAT)
     )
-
-
-def label_positions(subject: Subject, labels: Tensor) -> Tensor:
-    """Labels as the ops take them: at least 32 bits wide, and offset."""
-    return (
-        labels.astype(INT64) + subject.label_offset
-        if subject.label_offset
-        else labels.astype(INT64)
-    )
-
-
-def encode_class_ids(subject: Subject, labels: Tensor) -> Tensor:
-    """From the model's own class ids to positions. The empty string is the ignored name."""
-    ids = subject.class_ids or []
-    positions = [position - subject.label_offset for position in range(len(ids))]
-    text = isinstance(ids[0], str)
-    mapping = dict(zip(ids, positions, strict=True)) | {
-        "" if text else subject.ignore_index: subject.ignore_index
-    }
-    imports = subject.model.opset_imports
-    if imports.get("ai.onnx.ml", 2) < 2 and any(
-        n.op_type == "LabelEncoder" for n in subject.model.graph
-    ):
-        raise ModelError("the model's version 1 LabelEncoder rules out mapping its class ids")
-    imports["ai.onnx.ml"] = max(imports.get("ai.onnx.ml", 2), 2)
-    return labels.builder.node(
-        "LabelEncoder",
-        [labels],
-        [INT64],
-        "ai.onnx.ml",
-        **{"keys_strings" if text else "keys_int64s": list(mapping)},
-        values_int64s=list(mapping.values()),
-        default_int64=np.iinfo(np.int32).min,
-    )[0]
-
-
-def may_need_resize(
-    subject: Subject, label_shape: Sequence[int] | None = None, known: dict[Dim, int] | None = None
-) -> bool:
-    """Whether segmentation scores may be smaller than their labels, going by shapes alone.
-
-    `known` gives the sizes of the inputs' symbolic dimensions.
-    """
-    plane = subject.scores.row_dims[1:]
-    images = [spec.dims for spec in subject.inputs if spec.dims and len(spec.dims) == 4]
-    if len(plane) != 2 or subject.scores.form == "ids" or not images:
-        return False
-    if label_shape is None:
-        same = None not in plane and plane in (images[0][2:], images[0][1:3])
-        return not same and subject.model.opset_imports[""] >= _RESIZE_OPSET
-    sizes = [dim if isinstance(dim, int) else (known or {}).get(dim) for dim in plane]
-    if None in sizes:
-        return subject.model.opset_imports[""] >= _RESIZE_OPSET
-    pairs = list(zip(sizes, label_shape[1:], strict=True))
-    return all((size or 0) < label for size, label in pairs)
-
-
-def _resized(scores: Tensor, axis: int, labels: Tensor) -> Tensor:
-    """Bilinear, without aligned corners: PyTorch's default, and Hugging Face's protocol."""
-    b = scores.builder
-    if b.opset < _RESIZE_OPSET:
-        raise ModelError(f"scores smaller than the labels need opset {_RESIZE_OPSET} to be resized")
-    dims, plane = scores.dims(), labels.dims()[1:]
-    sizes = b.ints(dims[:2], plane) if axis == 1 else b.ints(dims[:1], plane, dims[3:])
-    unused = b.constant([], FLOAT) if b.opset < 13 else None
-    return b.op("Resize", scores, unused, unused, sizes, mode="linear")

@@ -5,8 +5,10 @@ import onnx_ir as ir
 
 from ortmetrics._graph import editing, facts
 from ortmetrics._graph.builder import DOUBLE, FLOAT, INT64, Builder, Dim, Tensor
+from ortmetrics._graph.labels import encode_class_ids, label_positions
 from ortmetrics._graph.manifest import Manifest
 from ortmetrics._graph.portable import raise_ir_version
+from ortmetrics._graph.resizing import may_need_resize
 from ortmetrics._graph.summing import Summed, Summer
 from ortmetrics._metrics.definitions import BAD_LABELS, Metric, facts_of, sums_for
 from ortmetrics._metrics.rows import Rows
@@ -39,7 +41,7 @@ def graft(subject: Subject, metrics: list[Metric], keep_outputs: bool) -> Manife
     subject.check(metrics)
     model, options = subject.model, subject.options
     b = editing.new_builder(model)
-    resize = facts.may_need_resize(subject)
+    resize = may_need_resize(subject)
     dims = subject.scores.row_dims
     text_ids = bool(subject.class_ids) and isinstance((subject.class_ids or [0])[0], str)
     label_type = ir.DataType.STRING if text_ids else INT64
@@ -49,10 +51,8 @@ def graft(subject: Subject, metrics: list[Metric], keep_outputs: bool) -> Manife
     if options.group_by:
         inputs["groups"] = b.input(options.group_by, INT64, dims[:1])
 
-    labels = (
-        facts.encode_class_ids(subject, inputs["labels"]) if subject.class_ids else inputs["labels"]
-    )
-    labels = facts.label_positions(subject, labels)
+    labels = encode_class_ids(subject, inputs["labels"]) if subject.class_ids else inputs["labels"]
+    labels = label_positions(subject, labels)
     scored = facts.Scored.of(subject, Tensor(b, subject.scores.value), labels if resize else None)
     if ks := accuracy_ks(subject, metrics):
         outputs = _top_k_outputs(scored, labels, metrics, ks)

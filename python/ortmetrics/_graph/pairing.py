@@ -13,6 +13,7 @@ from ortmetrics._data.batches import Batch
 from ortmetrics._graph import editing, facts, scoring
 from ortmetrics._graph.builder import DOUBLE, Builder, Tensor
 from ortmetrics._graph.head import Head, over_chunks
+from ortmetrics._graph.labels import label_positions
 from ortmetrics._graph.summing import Summer
 from ortmetrics._metrics.definitions import BAD_LABELS, Metric, facts_of, sums_for
 from ortmetrics._metrics.rows import Rows
@@ -76,7 +77,7 @@ def pair(subjects: Sequence[Subject], metrics: list[Metric], batch: Batch, on_gp
     b = Builder(imports[""], "ortmetrics/")
     inputs = scoring.extra_inputs(b, batch)
     first = subjects[0]
-    labels = facts.label_positions(first, inputs["labels"])
+    labels = label_positions(first, inputs["labels"])
     trunks = [_Trunk(subject, b, side) for subject, side in zip(subjects, SIDES, strict=True)]
     sums = [*sums_for(metrics), BAD_LABELS] if metrics else []
     heads = [head for subject in subjects if (head := _movable_head(subject))]

@@ -13,6 +13,8 @@ from ortmetrics._graph import editing, facts
 from ortmetrics._graph.builder import Builder, Dim, Tensor
 from ortmetrics._graph.graft import accuracy_ks, counted
 from ortmetrics._graph.head import Head, find_head, over_chunks
+from ortmetrics._graph.labels import label_positions
+from ortmetrics._graph.resizing import may_need_resize
 from ortmetrics._graph.summing import Summed, Summer
 from ortmetrics._metrics.definitions import BAD_LABELS, Metric, facts_of, hits, sums_for
 from ortmetrics._metrics.rows import Rows
@@ -81,7 +83,7 @@ def needs_resize(subject: Subject, feeds: Mapping[str, Any], labels: Any) -> boo
             for dim, size in zip(spec.dims or (), feeds[spec.name].shape, strict=False)
             if dim
         }
-    return facts.may_need_resize(subject, labels.shape, known)
+    return may_need_resize(subject, labels.shape, known)
 
 
 def head_to_chunk(subject: Subject) -> Head | None:
@@ -118,7 +120,7 @@ def graft_scoring(
     """Edits the subject's model to fit batches like this one. `per_row` are facts to output too."""
     b = editing.new_builder(subject.model)
     inputs = extra_inputs(b, batch)
-    labels = facts.label_positions(subject, inputs["labels"])
+    labels = label_positions(subject, inputs["labels"])
     rank = len(subject.scores.row_dims)
     resize = needs_resize(subject, batch.feeds[0], batch.labels)
     scored = facts.Scored.of(subject, Tensor(b, subject.scores.value), labels if resize else None)
