@@ -13,6 +13,7 @@ DATA = labelled(600) | {"site": np.arange(600) % 3}
 @pytest.fixture(scope="module")
 def dataset():
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # makes Ray bind to loopback
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     ray.init(
         "local",
         num_cpus=3,

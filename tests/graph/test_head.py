@@ -79,6 +79,31 @@ def test_quantized_heads(tmp_path, form):
     )
 
 
+@pytest.mark.parametrize(
+    "weights",
+    [
+        "f = DequantizeLinear(q, step, zero)",
+        "t = Transpose(qt) f = DequantizeLinear(t, step, zero)",
+        "t = DequantizeLinear(qt, step, zero) f = Transpose(t)",
+        "t = Transpose(qt) f = DequantizeLinear(t, step, zero) tied = Gather(qt, input_ids)",
+    ],
+)
+@pytest.mark.parametrize("external", [False, True])
+def test_weight_only_quantization(tmp_path, weights, external):
+    q = np.random.default_rng(0).integers(-99, 99, (32, 300), "i1")
+    model = language_model(
+        f"{weights} logits = MatMul(hidden, f)", q=q, qt=q.T, step=np.float32(0.01), zero=np.int8(0)
+    )
+    if "tied" in weights:
+        model.graph.node.insert(0, model.graph.node.pop(-2))
+        model.graph.node[1].CopyFrom(
+            onnx.helper.make_node("DequantizeLinear", ["tied", "step", "zero"], ["embedded"])
+        )
+    onnx.save(model, path := tmp_path / "model.onnx", save_as_external_data=external)
+    assert_same_either_way(path, "cpu", "chunked")
+    assert om.compare(path, path, IDS, window=23, device="cpu").kl.value == 0
+
+
 def test_a_comparison_in_chunks(device):
     models = language_model(ROW_WISE["tied"]), language_model(ROW_WISE["softcap"], **CONSTANTS)
     chunked, plain = (

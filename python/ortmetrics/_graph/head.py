@@ -1,14 +1,14 @@
 """Runs a row-wise output head over chunks of rows, so that the whole logits never exist."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from ortmetrics._graph.builder import INT64, Builder, Tensor
-from ortmetrics._graph.lineage import MATRIX_PRODUCTS
+from ortmetrics._graph.lineage import MATRIX_PRODUCTS, source_of
 from ortmetrics._graph.scores import Scores
 
 ROW_CHECK = "rows_match_labels"  # in the name of the node that fails when they do not
@@ -27,6 +27,7 @@ class Head:
     hidden: ir.Value  # the rows that enter
     steps: Sequence[tuple[ir.Node, int]]  # each node, and which of its inputs holds the rows
     classes: int
+    fusing: Collection[ir.Value]  # side inputs that must be rebuilt beside the product
 
     @property
     def side_inputs(self) -> list[ir.Value]:
@@ -39,11 +40,8 @@ class Head:
         def side(value: ir.Value | None) -> Tensor | None:
             if value is None:
                 return None
-            value = moved.get(value, value)
-            node = value.producer()
-            if node and node.op_type == "DequantizeLinear":  # so that it fuses with the product
-                return _repeat(b, node, [Tensor(b, v) if v else None for v in node.inputs])
-            return Tensor(b, value)
+            here = moved.get(value, value)
+            return _rebuilt(b, here) if value in self.fusing else Tensor(b, here)
 
         for node, at in self.steps:
             rows = _repeat(
@@ -81,7 +79,8 @@ def find_head(scores: Scores, opset: int) -> Head | None:
     if node and node.op_type == "DequantizeLinear" and _row_input(node, None, opset) == 0:
         steps.append((node, 0))
         hidden = node.inputs[0] or hidden
-    return Head(hidden, steps[::-1], classes)
+    fusing = {value for value in product.inputs[1:] if value and _may_fuse(value)}
+    return Head(hidden, steps[::-1], classes, fusing)
 
 
 def over_chunks(
@@ -127,6 +126,28 @@ def _repeat(b: Builder, node: ir.Node, inputs: Sequence[Tensor | None]) -> Tenso
     if node.op_type in _SOFTMAXES:
         attributes["axis"] = -1
     return b.node(node.op_type, inputs, [node.outputs[0].dtype], node.domain, **attributes)[0]
+
+
+def _may_fuse(value: ir.Value) -> bool:
+    """Whether ONNX Runtime may fuse these quantized weights with the product, which changes its
+    arithmetic. It does so only within one graph, and not for weights that an embedding shares.
+    """
+    rearranging = {"Transpose", "Cast", "Identity"}
+    node = source_of(value, rearranging).producer()
+    if node is None or node.op_type != "DequantizeLinear" or node.inputs[0] is None:
+        return False
+    weights = source_of(node.inputs[0], rearranging)
+    return len(weights.uses()) == 1 and len(node.outputs[0].uses()) == 1
+
+
+def _rebuilt(b: Builder, value: ir.Value) -> Tensor:
+    """A side input, made again from its constants."""
+    if (constant := ir.convenience.get_const_tensor(value)) is not None:
+        return b.op("Constant", dtype=constant.dtype, value=constant)
+    node = value.producer()
+    if node is None or node.op_type == "DynamicQuantizeLinear":
+        return Tensor(b, value)
+    return _repeat(b, node, [_rebuilt(b, source) if source else None for source in node.inputs])
 
 
 def _row_input(node: ir.Node, rank: int | None, opset: int) -> int | None:
