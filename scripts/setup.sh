@@ -22,6 +22,6 @@ fi
 if [ ! -f "$root/.venv/built" ] ||
   [ -n "$(find "$root"/{custom_ops,cmake,CMakeLists.txt,pyproject.toml} -newer "$root/.venv/built")" ]; then
   echo "Building ortmetrics, which takes a few minutes the first time" >&2
-  python -m pip install --quiet --editable "$root[text,images,html,extensions]" -Cbuild-dir="$root/build/editable"
+  python -m pip install --quiet --editable "$root[text,images,html]" -Cbuild-dir="$root/build/editable"
   touch "$root/.venv/built"
 fi
