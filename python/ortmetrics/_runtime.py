@@ -19,7 +19,7 @@ import onnxruntime as ort
 from ortmetrics._data.arrays import gpu_value, is_on_gpu
 from ortmetrics._errors import DeviceError, ModelError, import_extra, listing
 from ortmetrics._graph.portable import raise_ir_version
-from ortmetrics._graph.storage import to_proto, weight_locations
+from ortmetrics._graph.storage import inline_weights_of_nodes, to_proto, weight_locations
 from ortmetrics._library import FATAL_ONLY, build_info, session_options
 
 CPU = "CPUExecutionProvider"
@@ -169,9 +169,12 @@ def _feedable(value: Any) -> Any:
 
 
 def _point_at_weights(model: onnx.ModelProto, options: ort.SessionOptions) -> None:
-    """A model given as bytes finds its weights under one folder. Version 1.20 takes whole paths."""
+    """A model given as bytes finds its weights under one folder."""
+    if ort.__version__.startswith("1.20."):
+        # It has no such folder. It takes whole paths, but only for the main graph's weights.
+        return inline_weights_of_nodes(model)
     entries = list(weight_locations(model))
-    if not entries or ort.__version__.startswith("1.20."):
+    if not entries:
         return
     folder = os.path.commonpath([Path(entry.value).parent for entry in entries])
     for entry in entries:

@@ -83,6 +83,17 @@ def pin_weights(model: onnx.ModelProto, path: Path | None) -> None:
         entry.value = files[entry.value]
 
 
+def inline_weights_of_nodes(model: onnx.ModelProto) -> None:
+    """Reads in the pinned weights that constants and subgraphs hold."""
+    for tensor in _tensors_in(model.graph.node):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            (entry,) = (entry for entry in tensor.external_data if entry.key == "location")
+            folder, entry.value = os.path.split(entry.value)
+            onnx.external_data_helper.load_external_data_for_tensor(tensor, folder)
+            tensor.data_location = onnx.TensorProto.DEFAULT
+            del tensor.external_data[:]
+
+
 def confine_weights(model: onnx.ModelProto, path: Path | None) -> None:
     """For a model that is not run, whose weights need not exist."""
     for location in {entry.value for entry in weight_locations(model)}:
