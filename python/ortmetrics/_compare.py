@@ -8,7 +8,7 @@ from ortmetrics._errors import Interrupted, ModelError, OptionError
 from ortmetrics._graph.pairing import pair
 from ortmetrics._graph.storage import Model
 from ortmetrics._loop import Feed
-from ortmetrics._metrics.definitions import metrics_named
+from ortmetrics._metrics.definitions import LANGUAGE_DEFAULTS, metrics_named
 from ortmetrics._metrics.sums import Accumulator
 from ortmetrics._options import Options
 from ortmetrics._report.comparison import Comparison
@@ -36,7 +36,7 @@ def compare(
     ]
     _check_comparable(*subjects)
     feed = Feed(data, subjects, device, needs_labels=bool(names))
-    default = ["perplexity", "top1"] if feed.stream.is_text or settings.shift_labels else ["top1"]
+    default = LANGUAGE_DEFAULTS if feed.stream.is_text or settings.shift_labels else ["top1"]
     wanted = (subjects[0].metrics or metrics_named(default)) if feed.maker.has_labels else []
     for subject in subjects:
         subject.check(wanted)

@@ -13,8 +13,8 @@ from ortmetrics._errors import Interrupted, OptionError
 from ortmetrics._graph.scoring import BadLabel, Plan, graft_scoring
 from ortmetrics._graph.storage import Model
 from ortmetrics._loop import Feed
-from ortmetrics._metrics.definitions import Metric, metrics_named
-from ortmetrics._metrics.sums import Accumulator, Sums, with_unit_moments
+from ortmetrics._metrics.definitions import LANGUAGE_DEFAULTS, Metric, metrics_named
+from ortmetrics._metrics.sums import Accumulator, Sums, by_k, with_unit_moments
 from ortmetrics._options import Options, PathLike
 from ortmetrics._report.per_sample import PerSampleWriter, per_sample_facts, per_sample_file
 from ortmetrics._report.report import Report, Run
@@ -144,7 +144,7 @@ class Evaluator:
 def default_metrics(subject: Subject, is_text: bool) -> list[Metric]:
     scores, classes = subject.scores, subject.classes or 0
     if is_text or subject.options.shift_labels:
-        return metrics_named(["perplexity", "top1"])
+        return metrics_named(LANGUAGE_DEFAULTS)
     if scores.form == "ids":
         return metrics_named(["top1"])
     if len(scores.row_dims) == 3:
@@ -172,7 +172,7 @@ def _moved_labels(batch: Batch, subject: Subject, step: int) -> Any:
 
 def _offset_hints(subject: Subject, sums: Sums, sums_with_offset: Any) -> list[str]:
     """When accuracy is near chance, tries the first batches again with labels one off."""
-    k = min(int(name[5:]) for name in sums if name.startswith("hits@") and name[5:].isdigit())
+    k = min(by_k(sums, "hits"))
     chance = k / subject.classes if subject.classes else 0
     if not sums["rows"] or chance >= 0.5 or sums[f"hits@{k}"] / sums["rows"] > chance + 0.1:
         return []

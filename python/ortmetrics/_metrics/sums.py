@@ -34,6 +34,12 @@ def add_groups(a: Mapping[str, Sums], b: Mapping[str, Sums]) -> dict[str, Sums]:
     return {name: add_sums(a.get(name, {}), b.get(name, {})) for name in a.keys() | b.keys()}
 
 
+def by_k(sums: Sums, term: str) -> dict[int, Any]:
+    """The sums named `term@K`, without their moments."""
+    parts = {name: name.partition("@") for name in sums}
+    return {int(k): sums[name] for name, (t, _, k) in parts.items() if t == term and k.isdigit()}
+
+
 def with_prefix(sums: Sums, prefix: str) -> Sums:
     """The sums of one side of a comparison, beside those that both share."""
     shared = {name: value for name, value in sums.items() if "/" not in name}

@@ -14,7 +14,7 @@ from ortmetrics._errors import DataError
 from ortmetrics._files import read_json
 from ortmetrics._metrics.definitions import Metric, metric_named
 from ortmetrics._metrics.intervals import Interval, mean_interval, share_interval
-from ortmetrics._metrics.sums import Sums, add_groups, add_sums
+from ortmetrics._metrics.sums import Sums, add_groups, add_sums, by_k
 from ortmetrics._options import PathLike
 from ortmetrics._report import storage
 
@@ -216,11 +216,7 @@ class Report(Mapping[str, Score]):
         notes = []
         if self.nan_rows:
             notes.append(f"{_rows(self.nan_rows)} had NaN scores, and counted as misses")
-        tied = {
-            name[5:]: int(n)
-            for name, n in self.sums.items()
-            if name.startswith("tied@") and name[5:].isdigit()
-        }
+        tied = {k: int(n) for k, n in by_k(self.sums, "tied").items()}
         notes += [
             f"A tie decided top-{k} in {_rows(n)}; ties go to the lower class index"
             for k, n in tied.items()
