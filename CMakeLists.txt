@@ -28,7 +28,7 @@ else()
 endif()
 # The kernels read floats as integers of the same width.
 target_compile_options(ortmetrics PRIVATE
-  $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -fno-strict-aliasing -fno-math-errno>)
+  $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -fno-strict-aliasing -fno-math-errno -fno-trapping-math>)
 set_target_properties(ortmetrics PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 # nodelete: ONNX Runtime unloads a library with its last session, while threads may still refer to it.
 target_link_options(ortmetrics PRIVATE

@@ -55,12 +55,14 @@ struct RankJob {
   // A row with this many scores above the label's has missed, and the rest need not be read.
   OM_SHARED Class settled_at() const { return counts.nan_rows ? kNoClass : largest_k; }
 
-  OM_SHARED static float error_of(LabelKind kind, const Standing& standing, Class k) {
+  template <class Count>
+  OM_SHARED static float error_of(LabelKind kind, const StandingOf<Count>& standing, Count k) {
     const bool missed = (kind == LabelKind::kScored) & !standing.hit(k);
     return kind == LabelKind::kBad ? NAN : static_cast<float>(missed);
   }
 
-  OM_SHARED static bool in_top_k_of(LabelKind kind, const Standing& standing, Class k) {
+  template <class Count>
+  OM_SHARED static bool in_top_k_of(LabelKind kind, const StandingOf<Count>& standing, Count k) {
     return (kind == LabelKind::kScored) & standing.hit_if_ties_win(k);
   }
 };
@@ -79,34 +81,45 @@ struct StatsJob {
 
   OM_SHARED bool needs_sum() const { return kind == ScoreKind::kLogits && (nll || confidence); }
   OM_SHARED bool needs_peak() const { return needs_sum() || prediction || confidence; }
+};
 
-  template <class R>
-  OM_SHARED void write(int64_t row, LabelKind label, R target, const Standing& standing,
-                       const Softmax<R>& softmax) const {
-    const bool usable = label == LabelKind::kScored && standing.unusable == 0;
-    int64_t mark = label == LabelKind::kIgnored ? kIgnoredRank : kNanRank;
-    if (label == LabelKind::kBad) mark = kBadLabelRank;
-    const float blank = label == LabelKind::kIgnored ? 0 : NAN;
-    if (rank) rank[row] = usable ? standing.rank() : mark;
-    if (above) above[row] = usable ? standing.above : mark;
-    if (ties) ties[row] = usable ? standing.equal - 1 : 0;
-    if (prediction) prediction[row] = usable ? softmax.peak_index : kPoison;
-    if (nll) nll[row] = usable ? nll_of(target, softmax) : blank;
-    if (confidence) confidence[row] = usable ? confidence_of(softmax) : blank;
+// One row's LabelStats outputs.
+template <class R>
+struct RowStats {
+  LabelKind label;
+  R target;
+  Standing standing;
+  Softmax<R> softmax;
+
+  OM_SHARED int64_t rank() const { return usable() ? standing.rank() : mark(); }
+  OM_SHARED int64_t above() const { return usable() ? standing.above : mark(); }
+  OM_SHARED int64_t ties() const { return usable() ? standing.equal - 1 : 0; }
+  OM_SHARED int64_t prediction() const { return usable() ? softmax.peak_index : kPoison; }
+
+  // Only logits use `log_sum`, which is the logarithm of the softmax's sum.
+  OM_SHARED float nll(ScoreKind kind, float log_sum) const {
+    if (kind == ScoreKind::kLogits) return or_blank(log_sum - log_weight(target, softmax.peak));
+    return or_blank(
+        static_cast<float>(0 - (kind == ScoreKind::kProbabilities ? std::log(target) : target)));
+  }
+
+  OM_SHARED float confidence(ScoreKind kind) const {
+    if (kind == ScoreKind::kLogits) return or_blank(1 / softmax.sum);
+    const auto peak = static_cast<float>(softmax.peak);
+    return or_blank(kind == ScoreKind::kProbabilities ? peak : std::exp(peak));
   }
 
  private:
-  template <class R>
-  OM_SHARED float nll_of(R target, const Softmax<R>& softmax) const {
-    if (kind == ScoreKind::kLogits) return std::log(softmax.sum) - log_weight(target, softmax.peak);
-    return static_cast<float>(0 - (kind == ScoreKind::kProbabilities ? std::log(target) : target));
+  OM_SHARED bool usable() const { return (label == LabelKind::kScored) & (standing.unusable == 0); }
+
+  OM_SHARED int64_t mark() const {
+    const int64_t unscored = label == LabelKind::kBad ? kBadLabelRank : kIgnoredRank;
+    return label == LabelKind::kScored ? kNanRank : unscored;
   }
 
-  template <class R>
-  OM_SHARED float confidence_of(const Softmax<R>& softmax) const {
-    if (kind == ScoreKind::kLogits) return 1 / softmax.sum;
-    const auto peak = static_cast<float>(softmax.peak);
-    return kind == ScoreKind::kProbabilities ? peak : std::exp(peak);
+  OM_SHARED float or_blank(float value) const {
+    const float blank = label == LabelKind::kIgnored ? 0 : NAN;
+    return usable() ? value : blank;
   }
 };
 

@@ -20,24 +20,29 @@ struct Labels {
 
 // How part of a row compares with the label's score. Parts merge in any order.
 // The tests use `&` so that loops over rows have no branches and vectorize.
-struct Standing {
-  Class above = 0;
-  Class equal = 0;         // the label itself included
-  Class equal_before = 0;  // at a lower index than the label
-  Class unusable = 0;      // non-zero after a NaN, or an infinity where only finite scores count
+template <class Count>
+struct StandingOf {
+  Count above = 0;
+  Count equal = 0;         // the label itself included
+  Count equal_before = 0;  // at a lower index than the label
+  Count unusable = 0;      // non-zero after a NaN, or an infinity where only finite scores count
 
-  OM_SHARED void merge(const Standing& other) {
+  OM_SHARED void merge(const StandingOf& other) {
     above += other.above;
     equal += other.equal;
     equal_before += other.equal_before;
     unusable |= other.unusable;
   }
 
-  OM_SHARED Class rank() const { return above + equal_before; }
-  OM_SHARED bool hit(Class k) const { return (unusable == 0) & (rank() < k); }
-  OM_SHARED bool hit_if_ties_win(Class k) const { return (unusable == 0) & (above < k); }
+  OM_SHARED Count rank() const { return above + equal_before; }
+  OM_SHARED bool hit(Count k) const { return (unusable == 0) & (rank() < k); }
+  OM_SHARED bool hit_if_ties_win(Count k) const { return (unusable == 0) & (above < k); }
   // Another order among the equal scores would have changed the outcome.
-  OM_SHARED bool tie_decides(Class k) const { return hit_if_ties_win(k) & (above + equal > k); }
+  OM_SHARED bool tie_decides(Count k) const {
+    return hit_if_ties_win(k) & (static_cast<Count>(above + equal) > k);
+  }
 };
+
+using Standing = StandingOf<Class>;
 
 }  // namespace ortmetrics

@@ -70,6 +70,15 @@ OM_SHARED constexpr Int ceil_div(Int a, Int b) {
   return (a + b - 1) / b;
 }
 
+OM_SHARED constexpr int64_t round_up(int64_t value, int64_t step) {
+  return ceil_div(value, step) * step;
+}
+
+// The least multiple of `step` that cuts `total` into no more parts than `most` does.
+OM_SHARED constexpr int64_t even_part(int64_t total, int64_t most, int64_t step = 1) {
+  return round_up(ceil_div(total, ceil_div(total, most)), step);
+}
+
 template <class Pointer>
 using Pointee = std::remove_const_t<std::remove_pointer_t<Pointer>>;
 

@@ -14,6 +14,7 @@
 #include <thread>
 #include <utility>
 
+#include "cpu/lookahead.h"
 #include "cpu/plan.h"
 
 #undef HWY_TARGET_INCLUDE

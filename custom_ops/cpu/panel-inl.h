@@ -6,16 +6,12 @@
 #define OM_CPU_PANEL_INL_H
 #endif
 
-#include "cpu/widen-inl.h"
+#include "cpu/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortmetrics::cpu::HWY_NAMESPACE {
 
-inline constexpr int kLineBytes = 64;
-inline constexpr int kLinesAhead = 4;  // classes of a strided piece to prefetch
-
-// Along: row i is contiguous at line(i). Across: class c of every row is contiguous at line(c), and
-// may be read in whole vectors.
+// Along: row i is contiguous at line(i). Across: class c of every row is contiguous at line(c).
 template <class T>
 struct Panel {
   const T* data;
@@ -27,13 +23,11 @@ struct Panel {
 
 class Buffer {
  public:
-  // Lines are padded to whole vectors, and off powers of two, which would share cache sets.
-  static constexpr int kPadding = 2 * kLineBytes;
-
+  // Lines have a vector to spare, and stay off powers of two, which would share cache sets.
   template <class T>
   static int stride_for(int length) {
     constexpr int kLine = kLineBytes / sizeof(T);
-    return (ceil_div(length, kLine) | 1) * kLine;
+    return ((ceil_div(length, kLine) + 1) | 1) * kLine;
   }
 
   template <class T>
@@ -47,7 +41,9 @@ class Buffer {
   }
 
  private:
-  alignas(kLineBytes) char bytes_[(kPieceElements * sizeof(double)) + (kBlockRows * kPadding)];
+  static constexpr size_t kPadding = size_t{3} * kLineBytes * kPackedRows;
+
+  alignas(kLineBytes) char bytes_[(kPackedElements * sizeof(double)) + kPadding];
 };
 
 struct Workspace {
@@ -61,97 +57,44 @@ struct Workspace {
   }
 };
 
-// to[column * stride + line] = from[line * width + column]. A constant width lets it vectorize.
-template <int kWidth = 0, class T>
-void transpose(const T* HWY_RESTRICT from, int lines, int width, T* HWY_RESTRICT to,
-               int64_t stride) {
-  if constexpr (kWidth == 0) {
-    if (width == 2) return transpose<2>(from, lines, width, to, stride);
-    if (width == 3) return transpose<3>(from, lines, width, to, stride);
-    if (width == 4) return transpose<4>(from, lines, width, to, stride);
-    for (int64_t column = 0; column < width; ++column) {
-      HWY_UNROLL(8)
-      for (int64_t line = 0; line < lines; ++line) {
-        to[(column * stride) + line] = from[(line * width) + column];
-      }
+inline void pack_bytes(const uint8_t* tensor, int size, const Plan& plan, const Piece& piece,
+                       uint8_t* to, int64_t stride, const Lookahead& lookahead) {
+  const Layout& layout = plan.layout;
+  const uint8_t* const from = tensor + (piece.first_score * size);
+  const uint8_t* const end = tensor + (layout.rows() * layout.classes * size);
+  if (plan.blocks_per_slab != 0) {
+    for (int c = 0; c < piece.classes; ++c) {
+      std::memcpy(to + (c * stride), from + (c * layout.inner * size),
+                  size_t{1} * piece.rows * size);
     }
-  } else {
-    for (int64_t line = 0; line < lines; ++line) {
-      for (int64_t column = 0; column < kWidth; ++column) {
-        to[(column * stride) + line] = from[(line * kWidth) + column];
-      }
-    }
+    return;
+  }
+  const auto inner = static_cast<int>(layout.inner);
+  if (plan.across) {
+    return transpose({from, end, piece.rows / inner, piece.classes, inner * size, to, stride, 0,
+                      piece.classes * inner},
+                     lookahead);
+  }
+  for (int64_t row = 0; row < piece.rows; row += inner) {
+    transpose({from + (row * layout.classes * size), end, piece.classes, inner, size,
+               to + (row * stride), stride, static_cast<int>(row * piece.classes), inner},
+              lookahead);
   }
 }
 
+// Packing takes the first half of the lookahead.
 template <class T>
-Panel<T> pack_bits(const T* scores, const Plan& plan, const Piece& piece, Buffer& buffer) {
+Panel<T> panel_of(const T* scores, const Plan& plan, const Piece& piece, Buffer& buffer,
+                  const Lookahead& lookahead) {
   const Layout& layout = plan.layout;
-  const int64_t inner = layout.inner;
-  const auto start_of = [&](int i) {
-    return scores + layout.row_start(piece.first_row + i) + (piece.first_class * inner);
-  };
-  if (inner == 1 && !plan.across) {
-    return {start_of(0), layout.classes, scores + (layout.rows() * layout.classes)};
+  if (plan.in_place) {
+    return {scores + piece.first_score, plan.across ? layout.inner : layout.classes,
+            scores + (layout.rows() * layout.classes)};
   }
-  T* to = buffer.data<T>();
   const int stride = Buffer::stride_for<T>(plan.across ? piece.rows : piece.classes);
-  if (inner == 1) {
-    transpose(start_of(0), piece.rows, piece.classes, to, stride);
-  } else if (!plan.across) {
-    for (int i = 0; i < piece.rows; i += static_cast<int>(inner)) {
-      transpose(start_of(i), piece.classes, static_cast<int>(inner), to + (i * stride), stride);
-    }
-  } else {
-    const hn::ScalableTag<T> d;
-    const auto lanes = static_cast<int>(hn::Lanes(d));
-    const T* const end = scores + (layout.rows() * layout.classes);
-    const T* from = start_of(0);
-    int64_t column = piece.first_row % inner;
-    for (int i = 0; i < piece.rows;) {
-      const auto run = static_cast<int>(std::min<int64_t>(inner - column, piece.rows - i));
-      for (int c = 0; c < piece.classes; ++c) {
-        // Whole vectors overshoot into the line's padding, or where the next run will be written.
-        const T* line = from + (c * inner);
-        T* out = to + (c * stride) + i;
-        if (HWY_UNLIKELY(end - line < run + lanes || i + run + lanes > stride)) {
-          std::copy_n(line, run, out);
-          continue;
-        }
-        const T* ahead = line + (kLinesAhead * inner);
-        if (c + kLinesAhead >= piece.classes) ahead += run - (piece.classes * inner);
-        for (int j = 0; j < run; j += lanes) {
-          hwy::Prefetch(ahead + j);
-          hn::StoreU(hn::LoadU(d, line + j), d, out + j);
-        }
-      }
-      i += run;
-      from += (layout.classes * inner) - column;
-      column = 0;
-    }
-  }
+  pack_bytes(reinterpret_cast<const uint8_t*>(scores), sizeof(T), plan, piece,
+             buffer.data<uint8_t>(), stride * sizeof(T), lookahead.half(0, piece));
   return buffer.panel<T>(stride);
-}
-
-template <class T>
-Panel<T> pack(const T* scores, const Plan& plan, const Piece& piece, Buffer& buffer) {
-  const auto bits =
-      pack_bits(reinterpret_cast<const hwy::MakeUnsigned<T>*>(scores), plan, piece, buffer);
-  return {reinterpret_cast<const T*>(bits.data), bits.stride, reinterpret_cast<const T*>(bits.end)};
-}
-
-// For a kernel that reads a line at a time, a piece of one slab can stay where it is.
-template <class T>
-Panel<T> pack_if_scattered(const T* scores, const Plan& plan, const Piece& piece, Buffer& buffer) {
-  const Layout& layout = plan.layout;
-  if (plan.across && layout.inner > 1 &&
-      (piece.first_row % layout.inner) + piece.rows <= layout.inner) {
-    const Panel<T> panel{
-        scores + layout.row_start(piece.first_row) + (piece.first_class * layout.inner),
-        layout.inner, scores + (layout.rows() * layout.classes)};
-    if (panel.end - panel.line(piece.classes - 1) >= piece.rows + kLineBytes) return panel;
-  }
-  return pack(scores, plan, piece, buffer);
 }
 
 template <class R, class T>
@@ -169,30 +112,6 @@ Panel<R> widen(const Panel<T>& panel, const Plan& plan, const Piece& piece, Buff
   }
   return buffer.panel<R>(stride);
 }
-
-// Prefetches the next piece a little at a time, so that memory stays busy during arithmetic.
-// Only contiguous pieces: the lines of a strided one tend to share cache sets, and evict each
-// other.
-class Lookahead {
- public:
-  Lookahead(const Array& scores, const Layout& layout, const Piece& piece)
-      : element_bytes_(size_of(scores.type)) {
-    if (piece.rows < layout.inner) return;
-    const int64_t start = layout.row_start(piece.first_row) + (piece.first_class * layout.inner);
-    next_ = scores.as<char>() + (start * element_bytes_);
-  }
-
-  HWY_INLINE void advance(int64_t elements) {
-    if (!next_) return;
-    const char* const end = next_ + (elements * element_bytes_);
-    for (const char* line = next_; line < end; line += kLineBytes) __builtin_prefetch(line, 0, 2);
-    next_ = end;
-  }
-
- private:
-  const char* next_ = nullptr;
-  int64_t element_bytes_;
-};
 
 }  // namespace ortmetrics::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -201,7 +201,8 @@ class Scatter {
   template <int kLocality = 3, class Element>
   static HWY_INLINE void prefetch_row(const Element* row, int64_t width) {
     const int64_t bytes = std::min<int64_t>(width * sizeof(Element), 512);
-    for (int64_t byte = 0; byte < bytes + 63; byte += 64) {
+    const auto skew = static_cast<int64_t>(reinterpret_cast<uintptr_t>(row) % kLineBytes);
+    for (int64_t byte = 0; byte < skew + bytes; byte += kLineBytes) {
       __builtin_prefetch(reinterpret_cast<const char*>(row) + byte, 0, kLocality);
     }
   }

@@ -22,6 +22,7 @@ struct DivergenceRule {
 
   struct Row {
     __device__ bool scored() const { return true; }
+    __device__ void share(unsigned /*lane*/, unsigned /*lanes*/) {}
   };
 
   DivergenceJob job;

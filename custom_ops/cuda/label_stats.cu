@@ -5,11 +5,10 @@ namespace ortmetrics::cuda {
 namespace {
 
 template <class T>
-struct StatsRule {
+struct StatsRule : LabelledRule<StatsJob, T> {
   using R = Real<T>;
   using Row = LabelledRow<T>;
   using Ending = RowEnding<StatsRule>;
-  static constexpr bool kLabelled = true;
   static constexpr bool kCanSettle = false;
   static constexpr int kBlocks = sizeof(T) == 8 ? 3 : 4;
   static constexpr int kWaves = 8;
@@ -20,17 +19,9 @@ struct StatsRule {
     Softmax<R> softmax;
   };
 
-  StatsJob job;
-  int* fault_flag;
+  using LabelledRule<StatsJob, T>::job;
   bool needs_peak;
   bool needs_sum;
-
-  __host__ __device__ Array labels() const { return job.labels.array; }
-
-  template <class Offset>
-  __device__ Row open(int64_t label, Source<T> scores, Offset stride) const {
-    return Row::open(job, label, scores, stride);
-  }
 
   template <int N>
   __device__ void add(State& state, const Row& row, const Pack<T, N>& pack, Span span) const {
@@ -53,8 +44,14 @@ struct StatsRule {
   }
 
   __device__ void write(int64_t index, const Row& row, const State& state) const {
-    if (row.kind == LabelKind::kBad && fault_flag) *fault_flag = 1;
-    job.write(index, row.kind, static_cast<R>(row.target), state.standing, state.softmax);
+    if (row.kind == LabelKind::kBad && this->fault_flag) *this->fault_flag = 1;
+    const RowStats<R> stats{row.kind, static_cast<R>(row.target), state.standing, state.softmax};
+    if (job.rank) job.rank[index] = stats.rank();
+    if (job.above) job.above[index] = stats.above();
+    if (job.ties) job.ties[index] = stats.ties();
+    if (job.prediction) job.prediction[index] = stats.prediction();
+    if (job.nll) job.nll[index] = stats.nll(job.kind, std::log(state.softmax.sum));
+    if (job.confidence) job.confidence[index] = stats.confidence(job.kind);
   }
 };
 
@@ -86,7 +83,7 @@ void enqueue(const StatsJob& job, Launch& launch) {
   }
   visit_scores<Half, Bfloat>(job.scores, [&](const auto* scores) {
     using T = Pointee<decltype(scores)>;
-    enqueue_scan(StatsRule<T>{job, fault_flag, job.needs_peak(), job.needs_sum()},
+    enqueue_scan(StatsRule<T>{{job, fault_flag}, job.needs_peak(), job.needs_sum()},
                  Source<T>{scores}, launch);
   });
 }

@@ -13,7 +13,7 @@ namespace ortmetrics::cuda {
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFFU;
 inline constexpr int kThreads = 256;
-inline constexpr int kMaxSplitGroups = 1024;
+inline constexpr int kMaxSplitBlocks = 2048;
 inline constexpr int kMaxSums = 4 + (2 * kMaxTopKs);
 
 void check(cudaError_t error);
@@ -23,7 +23,7 @@ struct Counters {
   unsigned long long sums[kMaxSums];
   int fault_flag;  // for calls that do not wait, whose counters are cleared each time
   unsigned finished_blocks;
-  unsigned finished_splits[kMaxSplitGroups];
+  unsigned finished_splits[kMaxSplitBlocks];
 };
 
 struct Lease;

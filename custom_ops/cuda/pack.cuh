@@ -17,6 +17,20 @@ using Bfloat = __nv_bfloat16;
 
 inline constexpr int kVectorBytes = 16;
 
+// One instruction, where the compiler would merge the callers' masks into it and use two.
+__device__ inline unsigned majority(unsigned a, unsigned b, unsigned c) {
+  unsigned bits;
+  asm("lop3.b32 %0, %1, %2, %3, 0xE8;" : "=r"(bits) : "r"(a), "r"(b), "r"(c));
+  return bits;
+}
+
+// A predicated add, where the compiler would add to a copy and then select.
+__device__ inline void count_if(bool condition, unsigned& count) {
+  asm("{.reg .pred p; setp.ne.u32 p, %1, 0; @p add.u32 %0, %0, 1;}"
+      : "+r"(count)
+      : "r"(static_cast<unsigned>(condition)));
+}
+
 // Where a pack's scores sit in their row.
 struct Span {
   Class first;
@@ -56,34 +70,46 @@ struct alignas(sizeof(T) * N < kVectorBytes ? sizeof(T) * N : kVectorBytes) Pack
 
   // Fills in `above` and `equal`.
   __device__ Standing compare(T target) const {
-    int above = 0;
-    int equal = 0;
+    Class above = 0;
+    Class equal = 0;
     if constexpr (kByWord && sizeof(T) == 2) {
       constexpr int kCountHalves = 0x00FF00FF;  // -1 times each half's mask of -1
       const Two targets{target, target};
 #pragma unroll
       for (int i = 0; i < kWords; ++i) {
-        above = __dp4a(static_cast<int>(__hgt2_mask(word<Two>(i), targets)), kCountHalves, above);
-        equal = __dp4a(static_cast<int>(__heq2_mask(word<Two>(i), targets)), kCountHalves, equal);
+        above = __dp4a(static_cast<int>(__hgt2_mask(word<Two>(i), targets)), kCountHalves,
+                       static_cast<int>(above));
+        equal = __dp4a(static_cast<int>(__heq2_mask(word<Two>(i), targets)), kCountHalves,
+                       static_cast<int>(equal));
       }
     } else if constexpr (kByWord) {
+      // x > t when x + ~t carries out of its byte: the majority of the top bits and the low carry.
       constexpr unsigned kEachByte = 0x01010101U;
-      const unsigned targets = static_cast<uint8_t>(target) * kEachByte;
+      constexpr unsigned kTops = 0x80 * kEachByte;
+      constexpr unsigned kBias = std::is_signed_v<T> ? kTops : 0;
+      const unsigned flipped = ~(static_cast<uint8_t>(target) * kEachByte) ^ kBias;
+      const auto carries = [&](unsigned top, unsigned low) {
+        return majority(top, flipped & kTops, low);
+      };
+      unsigned greater = 0;
+      unsigned at_least = 0;
 #pragma unroll
       for (int i = 0; i < kWords; ++i) {
-        const unsigned greater =
-            std::is_signed_v<T> ? __vsetgts4(word(i), targets) : __vsetgtu4(word(i), targets);
-        above = __dp4a(greater, kEachByte, static_cast<unsigned>(above));
-        equal = __dp4a(__vseteq4(word(i), targets), kEachByte, static_cast<unsigned>(equal));
+        const unsigned top = (word(i) ^ kBias) & kTops;
+        const unsigned low = (word(i) & ~kTops) + (flipped & ~kTops);
+        greater = __dp4a(carries(top, low), kEachByte, greater);
+        at_least = __dp4a(carries(top, low + kEachByte), kEachByte, at_least);
       }
+      above = greater / 0x80;
+      equal = (at_least - greater) / 0x80;
     } else {
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        above += values[i] > target;
-        equal += values[i] == target;
+        count_if(values[i] > target, above);
+        count_if(values[i] == target, equal);
       }
     }
-    return {static_cast<Class>(above), static_cast<Class>(equal)};
+    return {above, equal};
   }
 
   // Non-zero if there is a NaN, or with `finite_only` an infinity.

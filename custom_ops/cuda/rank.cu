@@ -6,26 +6,17 @@ namespace ortmetrics::cuda {
 namespace {
 
 template <class T>
-struct RankRule {
+struct RankRule : LabelledRule<RankJob, T> {
   using State = Standing;
   using Row = LabelledRow<T>;
-  static constexpr bool kLabelled = true;
   static constexpr bool kCanSettle = true;
   static constexpr int kBlocks = 4;
   static constexpr int kWaves = 1;  // each block ends with the grid's tally
   static constexpr int kLaneLoads = 8;
 
-  RankJob job;
-  int* fault_flag;
+  using LabelledRule<RankJob, T>::job;
   Counters* counters;
   bool plain_count;  // one k and no ties to report
-
-  __host__ __device__ Array labels() const { return job.labels.array; }
-
-  template <class Offset>
-  __device__ Row open(int64_t label, Source<T> scores, Offset stride) const {
-    return Row::open(job, label, scores, stride);
-  }
 
   template <int N>
   __device__ void add(State& state, const Row& row, const Pack<T, N>& pack, Span span) const {
@@ -79,7 +70,7 @@ void enqueue(const RankJob& job, Launch& launch) {
   const bool plain_count = !job.per_row() && job.k_count == 1 && !job.counts.tied;
   visit_scores<Half, Bfloat>(job.scores, [&](const auto* scores) {
     using T = Pointee<decltype(scores)>;
-    enqueue_scan(RankRule<T>{job, fault_flag, counters, plain_count}, Source<T>{scores}, launch);
+    enqueue_scan(RankRule<T>{{job, fault_flag}, counters, plain_count}, Source<T>{scores}, launch);
   });
 }
 

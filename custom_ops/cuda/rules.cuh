@@ -3,10 +3,12 @@
 // A rule tells a walk what to compute. It has:
 //   State, merge(state, other)            what part of a row comes to
 //   Row, open(label, scores, stride)      what to know before reading; `scored()` false skips it
+//   row.share(lane, lanes)                this thread takes every `lanes`-th class
 //   add(state, row, packs, span)          takes in a few scores
 //   settled(state)                        true if the rest of the row cannot matter
 //   Ending(rule), .row(...), .close()     one thread's outputs; every thread constructs and closes
-//   kBlocks, kWaves                       blocks on a multiprocessor at once, and in turn
+//   kBlocks, kWaves                       blocks on a multiprocessor at once, and in turn. With one
+//                                         spilled register, a scan is a tenth slower
 //   kLaneLoads                            the loads that repay a lane's merge
 #pragma once
 
@@ -24,32 +26,49 @@ struct LabelledRow {
   LabelKind kind = LabelKind::kIgnored;
   Class label = 0;
   T target = {};
-
-  template <class Job, class Offset>
-  __device__ static LabelledRow open(const Job& job, int64_t label, Source<T> scores,
-                                     Offset stride) {
-    LabelledRow row{job.labels.kind_of(label, job.layout.classes), static_cast<Class>(label)};
-    if (row.scored()) row.target = scores.data[row.label * stride];
-    return row;
-  }
+  Class meets_label = 1;  // 0 in a lane whose packs step over the label
 
   __device__ bool scored() const { return kind == LabelKind::kScored; }
+  __device__ void share(unsigned lane, unsigned lanes) { meets_label = label % lanes == lane; }
 
   template <int N>
   __device__ void count(Standing& standing, const Pack<T, N>& pack, Span span) const {
     const Standing part = pack.compare(target);
     standing.above += part.above;
     standing.equal += part.equal;
-    if (span.first + ((N - 1) * span.step) < label) {
-      standing.equal_before += part.equal;
-    } else if (N > 1 && span.first < label && part.equal > (span.step == 1)) {
-      // Rare: a tie other than the label itself, in a pack that lies on both sides of it.
+    const auto count_singly = [&](int first) {
 #pragma unroll
-      for (int i = 0; i < N - 1; ++i) {
-        standing.equal_before +=
-            (pack.values[i] == target) & (span.first + (i * span.step) < label);
+      for (int i = 0; i < first; ++i) {
+        const bool before = span.first + (i * span.step) < label;
+        count_if(before & (pack.values[i] == target), standing.equal_before);
       }
+    };
+    if constexpr (N <= 2) {
+      count_singly(N);
+    } else if (span.first + ((N - 1) * span.step) < label) {
+      standing.equal_before += part.equal;
+    } else if (span.first < label && part.equal > meets_label) {
+      count_singly(N - 1);  // rare: a tie, in a pack that lies on both sides of the label
     }
+  }
+};
+
+// What the rules that take labels share.
+template <class Job, class T>
+struct LabelledRule {
+  using Row = LabelledRow<T>;
+  static constexpr bool kLabelled = true;
+
+  Job job;
+  int* fault_flag;
+
+  __host__ __device__ Array labels() const { return job.labels.array; }
+
+  template <class Offset>
+  __device__ Row open(int64_t label, Source<T> scores, Offset stride) const {
+    Row row{job.labels.kind_of(label, job.layout.classes), static_cast<Class>(label)};
+    if (row.scored()) row.target = scores.data[row.label * stride];
+    return row;
   }
 };
 

@@ -5,11 +5,30 @@
 
 namespace ortmetrics::cuda {
 
+// The strides that a gather takes.
+struct Adjacent {
+  __device__ unsigned times(int i) const { return i; }
+};
+
+// As a table among a kernel's parameters, multiples cost no instruction.
+class Steps {
+ public:
+  Steps() = default;
+  explicit Steps(unsigned stride) {
+    for (unsigned i = 0; i <= kMost; ++i) multiples_[i] = i * stride;
+  }
+
+  __device__ unsigned times(int i) const { return multiples_[i]; }
+
+ private:
+  static constexpr int kMost = 16;
+  unsigned multiples_[kMost + 1];
+};
+
 template <class T>
 struct Source {
   static constexpr int kVectorSize = kVectorBytes / sizeof(T);
   static constexpr int kElementBytes = sizeof(T);
-  static constexpr int kTensors = 1;
 
   const T* data;
 
@@ -27,18 +46,23 @@ struct Source {
     return Pack<T, N>::load(data);
   }
 
-  template <int N, class Offset>
-  __device__ Pack<T, N> gather(Offset stride) const {
+  template <int N, class Stride>
+  __device__ Pack<T, N> gather(const Stride& stride) const {
     Pack<T, N> pack;
 #pragma unroll
-    for (int i = 0; i < N; ++i) pack.values[i] = data[i * stride];
+    for (int i = 0; i < N; ++i) pack.values[i] = data[i == 0 ? 0 : stride.times(i)];
     return pack;
   }
 
-  // Replaces each pointer with move(pointer, the same tensor's pointer in `origin`).
+  template <class Visit>
+  void for_each(Visit visit) const {
+    visit(data, sizeof(T));
+  }
+
+  // Replaces each pointer with move(pointer, bytes in an element).
   template <class Move>
-  __device__ Source moved(const Source& origin, Move move) const {
-    return {move(data, origin.data)};
+  __device__ Source moved(Move move) const {
+    return {reinterpret_cast<const T*>(move(data, sizeof(T)))};
   }
 };
 
@@ -54,8 +78,8 @@ struct AnySource {
     return {{array.as<char>() + (offset * size_of(array.type)), array.type}};
   }
 
-  template <int N, class Offset>
-  __device__ Pack<R, N> gather(Offset stride) const {
+  template <int N, class Stride>
+  __device__ Pack<R, N> gather(const Stride& stride) const {
     switch (array.type) {
       case Type::kFloat16:
         return gather_as<Half, N>(stride);
@@ -72,9 +96,19 @@ struct AnySource {
     }
   }
 
+  template <class Visit>
+  void for_each(Visit visit) const {
+    visit(array.data, size_of(array.type));
+  }
+
+  template <class Move>
+  __device__ AnySource moved(Move move) const {
+    return {{move(array.data, size_of(array.type)), array.type}};
+  }
+
  private:
-  template <class T, int N, class Offset>
-  __device__ Pack<R, N> gather_as(Offset stride) const {
+  template <class T, int N, class Stride>
+  __device__ Pack<R, N> gather_as(const Stride& stride) const {
     const Pack<T, N> narrow = Source<T>{array.as<T>()}.template gather<N>(stride);
     Pack<R, N> pack;
 #pragma unroll
@@ -94,7 +128,6 @@ struct SourcePair {
   static constexpr int kVectorSize =
       std::min({A::kVectorSize, B::kVectorSize, 8});  // or registers run out
   static constexpr int kElementBytes = A::kElementBytes + B::kElementBytes;
-  static constexpr int kTensors = 2;
 
   A a;
   B b;
@@ -112,14 +145,20 @@ struct SourcePair {
     return pair(a.template load<N>(), b.template load<N>());
   }
 
-  template <int N, class Offset>
-  __device__ auto gather(Offset stride) const {
+  template <int N, class Stride>
+  __device__ auto gather(const Stride& stride) const {
     return pair(a.template gather<N>(stride), b.template gather<N>(stride));
   }
 
+  template <class Visit>
+  void for_each(Visit visit) const {
+    a.for_each(visit);
+    b.for_each(visit);
+  }
+
   template <class Move>
-  __device__ SourcePair moved(const SourcePair& origin, Move move) const {
-    return {a.moved(origin.a, move), b.moved(origin.b, move)};
+  __device__ SourcePair moved(Move move) const {
+    return {a.moved(move), b.moved(move)};
   }
 
  private:

@@ -6,6 +6,7 @@
 #include <cuda/atomic>
 
 #include "cuda/launch.cuh"
+#include "cuda/pack.cuh"
 
 namespace ortmetrics::cuda {
 
@@ -22,7 +23,7 @@ __device__ inline bool last_to_finish(unsigned* finished, unsigned blocks) {
   return __syncthreads_or(last);
 }
 
-// Every thread of the block must construct it and close it.
+// Every thread of the block must construct it, report its bad labels, and then close it.
 class Tally {
  public:
   __device__ explicit Tally(int k_count) : sum_count_(kFirstK + (2 * k_count)) {
@@ -32,13 +33,15 @@ class Tally {
 
   __device__ void add_row(LabelKind kind, bool hits_every_k, bool has_nan) {
     const bool scored = kind == LabelKind::kScored;
-    if (scored) ++own_[kRows];
-    if (kind == LabelKind::kBad) ++own_[kBadLabels];
-    if (scored & hits_every_k) ++own_[kHitsEveryK];
-    if (scored & has_nan) ++own_[kNanRows];
+    count_if(scored, own_[kRows]);
+    count_if(scored & hits_every_k, own_[kHitsEveryK]);
+    count_if(scored & has_nan, own_[kNanRows]);
+    met_bad_label_ |= kind == LabelKind::kBad;
   }
   __device__ void report_bad_labels(int* fault_flag) const {
-    if (own_[kBadLabels] != 0 && fault_flag) *fault_flag = 1;
+    if (!met_bad_label_) return;
+    atomicOr(&block_sums()[kBadLabels], 1);
+    if (fault_flag) *fault_flag = 1;
   }
   __device__ void add_hit(int k_index) { atomicAdd(&block_sums()[kFirstK + (2 * k_index)], 1); }
   __device__ void add_tie(int k_index) { atomicAdd(&block_sums()[kFirstK + (2 * k_index) + 1], 1); }
@@ -47,7 +50,7 @@ class Tally {
     using Reduce = cub::WarpReduce<unsigned>;
     __shared__ Reduce::TempStorage storage[kThreads / kWarp];
 #pragma unroll
-    for (int i = 0; i < kFirstK; ++i) {
+    for (const int i : {kRows, kHitsEveryK, kNanRows}) {
       const unsigned sum = Reduce(storage[threadIdx.x / kWarp]).Sum(own_[i]);
       if (threadIdx.x % kWarp == 0 && sum != 0) atomicAdd(&block_sums()[i], sum);
     }
@@ -71,7 +74,7 @@ class Tally {
 
  private:
   // After these come, for each k, the hits that not every k shares and the rows a tie decided.
-  enum { kRows, kBadLabels, kHitsEveryK, kNanRows, kFirstK };
+  enum { kRows, kHitsEveryK, kNanRows, kBadLabels, kFirstK };
 
   __device__ static unsigned* block_sums() {
     __shared__ unsigned sums[kMaxSums];
@@ -79,7 +82,8 @@ class Tally {
   }
 
   int sum_count_;
-  unsigned own_[kFirstK] = {};
+  unsigned own_[kNanRows + 1] = {};
+  bool met_bad_label_ = false;
 };
 
 }  // namespace ortmetrics::cuda

@@ -45,9 +45,35 @@ def test_every_layout(kernels, dtype):
         check(rng, shape, dtype, kernels, 1)
 
 
+@pytest.mark.parametrize("dtype", ["i1", "f2", "f4", "f8"])
+@pytest.mark.parametrize("classes", [3, 131, 270])
+def test_every_number_of_adjacent_rows(kernels, dtype, classes):
+    rng = np.random.default_rng(7)
+    for inner in [*range(2, 19), 31, 32, 33, 63, 65, 129, 257, 513]:
+        check(rng, (max(300 // classes, 2), classes, inner), dtype, kernels, 1)
+
+
 @pytest.mark.parametrize("shape", [(1_200_000, 2, 1), (60_000, 72, 1), (1, 70, 70_001)], ids=str)
 def test_more_rows_than_one_wave_of_threads(device, shape):
     check(np.random.default_rng(2), shape, "f4", device, 1)
+
+
+def test_splits_that_merge_in_several_rounds(device):
+    check(np.random.default_rng(8), (1, 9001, 200), "f4", device, 1)
+
+
+@pytest.mark.parametrize("shape", [(500, 3, 1), (500, 300, 1), (3, 21, 200)], ids=str)
+@pytest.mark.parametrize("label_type", ["i4", "i8"])
+def test_long_stretches_of_scored_labels(kernels, shape, label_type):
+    scores, labels = tricky_scores(np.random.default_rng(9), shape, "i1", 1)
+    labels = labels.clip(0).astype(label_type)
+    check_scan_ops(scores, labels, kernels, 1)
+    ignoring = run_op("Accuracy", [scores, labels], kernels, range(3), axis=1, ignore_index=2)
+    assert_same(ignoring, om.reference.accuracy(scores, labels, axis=1, ignore_index=2))
+    for bad in [shape[1], 256 * 256, -1, np.iinfo(label_type).max // 2 + 1]:
+        labels.flat[70] = bad
+        with pytest.raises(Exception, match=str(bad)):
+            run_op("Accuracy", [scores, labels], kernels, axis=1)
 
 
 @pytest.mark.parametrize("shape", [(0, 5, 1), (3, 5, 0), (0, 900, 4)], ids=str)

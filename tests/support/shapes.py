@@ -9,13 +9,20 @@ LAYOUTS = [
     (300, 1001, 1),  # lanes with unaligned ends; long rows
     (20, 9001, 1),  # a block for each row; several pieces
     (2, 300_001, 1),  # rows split among blocks and tasks
-    (700, 5, 3),  # tiles of whole slabs; packed across slabs
-    (7, 21, 100),
-    (2, 3, 9001),  # tiles with a run for each class
+    (700, 5, 3),  # tiles of whole slabs; slabs packed by short copies
+    (300, 16, 2),  # tiles of padded slabs; slabs transposed by lanes
+    (200, 7, 13),  # slabs packed by longer copies
+    (7, 21, 100),  # a slab read in place
+    (3, 40, 700),  # in bands
+    (2, 3, 9001),  # tiles with a run for each class; part of a slab
     (3, 19, 1027),
-    (2, 300, 333),  # strided lanes; several pieces across
-    (9, 700, 2),  # adjacent rows in one warp; transposed slabs
+    (2, 11, 3072),  # aligned runs; short bands
+    (2, 150, 400),  # strips of whole rows
+    (2, 300, 333),  # strips of several tiles; several pieces across
+    (9, 700, 2),  # strips of several slabs; transposed slabs
+    (40, 272, 4),  # strips of padded slabs
     (5, 300, 7),
+    (4, 140, 19),  # transposed into short rows
     (1, 20_001, 17),  # strided and split
     (1, 70_001, 3),
 ]

@@ -1,0 +1,116 @@
+// Both argmaxes, both log-sum-exps and the cross term of a piece.
+#if defined(OM_CPU_DIVERGENCE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef OM_CPU_DIVERGENCE_INL_H
+#undef OM_CPU_DIVERGENCE_INL_H
+#else
+#define OM_CPU_DIVERGENCE_INL_H
+#endif
+
+#include "cpu/softmax_lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortmetrics::cpu::HWY_NAMESPACE {
+
+// Lane sums of a Divergence.
+template <class R>
+struct Cross {
+  using L = SoftmaxLanes<R>;
+  using D = typename L::D;
+  using V = typename L::V;
+
+  // Written out, because an implicit constructor is compiled for the baseline.
+  HWY_INLINE Cross()
+      : reference(hn::Zero(D())), candidate(reference), cross(reference), nans(reference) {}
+
+  V reference;
+  V candidate;
+  V cross;
+  V nans;
+
+  template <class Lanes>
+  HWY_INLINE void add(V a, V a_peak, V b, V b_peak, bool probabilities, Lanes lanes) {
+    const V a_log = L::log_weights(a, a_peak, probabilities);
+    const V b_log = L::log_weights(b, b_peak, probabilities);
+    const V weight = L::weights(a_log);
+    const V term = hn::Mul(weight, hn::Sub(a_log, b_log));
+    reference = hn::Add(reference, lanes.keep(weight));
+    candidate = hn::Add(candidate, lanes.keep(L::weights(b_log)));
+    cross =
+        hn::Add(cross, lanes.keep(hn::IfThenZeroElse(hn::Eq(a_log, L::minus_infinity()), term)));
+    nans = hn::Or(nans, lanes.keep(hn::VecFromMask(D(), hn::IsEitherNaN(a_log, b_log))));
+  }
+};
+
+// One of a Divergence's two tensors.
+template <class R>
+struct Input {
+  Panel<R> panel;
+  Lookahead lookahead;
+};
+
+template <class R>
+void add_divergence_across(const Input<R> a, const Input<R> b, const Piece piece,
+                           bool probabilities, Divergence<R>* rows) {
+  using L = SoftmaxLanes<R>;
+  const typename L::D d;
+  Softmaxes<R, kPackedRows> reference;
+  Softmaxes<R, kPackedRows> candidate;
+  HWY_ALIGN R cross[kPackedRows];
+  HWY_ALIGN R nans[kPackedRows];
+  for (int i = 0; i < piece.rows; i += L::kLanes) {
+    typename L::Peaks a_peaks;
+    typename L::Peaks b_peaks;
+    a_peaks.add(a.panel, i, 0, piece.classes, typename L::AllLanes());
+    b_peaks.add(b.panel, i, 0, piece.classes, typename L::AllLanes());
+    Prefetcher a_ahead = a.lookahead.down(i, L::kLanes, 0, piece.classes);
+    Prefetcher b_ahead = b.lookahead.down(i, L::kLanes, 0, piece.classes);
+    Cross<R> lanes;
+    for (int c = 0; c < piece.classes; ++c) {
+      a_ahead.next();
+      b_ahead.next();
+      lanes.add(hn::Load(d, a.panel.line(c) + i), a_peaks.values, hn::Load(d, b.panel.line(c) + i),
+                b_peaks.values, probabilities, typename L::AllLanes());
+    }
+    reference.store(i, a_peaks, lanes.reference);
+    candidate.store(i, b_peaks, lanes.candidate);
+    hn::Store(lanes.cross, d, cross + i);
+    hn::Store(lanes.nans, d, nans + i);
+  }
+  for (int i = 0; i < piece.rows; ++i) {
+    const Divergence<R> part{reference.shifted(i, piece.first_class),
+                             candidate.shifted(i, piece.first_class), static_cast<float>(cross[i]),
+                             nans[i] != 0};
+    piece.first_class == 0 ? void(rows[i] = part) : rows[i].merge(part, probabilities);
+  }
+}
+
+template <class R>
+void add_divergence_along(const Input<R> a, const Input<R> b, const Piece piece, bool probabilities,
+                          Divergence<R>* rows) {
+  using L = SoftmaxLanes<R>;
+  const typename L::D d;
+  for (int i = 0; i < piece.rows; ++i) {
+    Divergence<R>& row = rows[i];
+    row.rebase(L::peak_along(a.panel, i, piece, row.reference),
+               L::peak_along(b.panel, i, piece, row.candidate), probabilities);
+    const auto a_peak = hn::Set(d, row.reference.peak);
+    const auto b_peak = hn::Set(d, row.candidate.peak);
+    Prefetcher a_ahead = a.lookahead.from(int64_t{i} * piece.classes, L::kLanes);
+    Prefetcher b_ahead = b.lookahead.from(int64_t{i} * piece.classes, L::kLanes);
+    Cross<R> lanes;
+    L::for_vectors(piece.classes, [&](int j, auto valid) HWY_ATTR {
+      a_ahead.next();
+      b_ahead.next();
+      lanes.add(valid.load(a.panel, a.panel.line(i) + j), a_peak,
+                valid.load(b.panel, b.panel.line(i) + j), b_peak, probabilities, valid);
+    });
+    row.reference.sum += static_cast<float>(hn::ReduceSum(d, lanes.reference));
+    row.candidate.sum += static_cast<float>(hn::ReduceSum(d, lanes.candidate));
+    row.cross += static_cast<float>(hn::ReduceSum(d, lanes.cross));
+    row.has_nan |= hn::ReduceSum(d, lanes.nans) != 0;
+  }
+}
+
+}  // namespace ortmetrics::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif
