@@ -62,10 +62,13 @@ class RankAcross {
   // Every row, over `lines` classes from `first`. kLines is 0 or the same number, to unroll by.
   template <unsigned kWork>
   void band(int first, int lines) const {
-    if (lines == 2) return band<kWork, 2>(first, lines);
-    if (lines == 3) return band<kWork, 3>(first, lines);
+    if constexpr (kWork == (kPick | kCount)) {
+      if (lines == 2) return band<kWork, 2>(first, lines);
+      if (lines == 3) return band<kWork, 3>(first, lines);
+    } else {
+      if (lines == 8) return band<kWork, 8>(first, lines);
+    }
     if (lines == 4) return band<kWork, 4>(first, lines);
-    if (lines == 8) return band<kWork, 8>(first, lines);
     band<kWork, 0>(first, lines);
   }
 

@@ -6,6 +6,7 @@
 #define OM_CPU_RANK_ALONG_INL_H
 #endif
 
+#include "cpu/masks-inl.h"
 #include "cpu/standings-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -49,15 +50,15 @@ class RankAlong {
     HWY_INLINE void add(V bits) {
       const V keys = K::of(bits);
       largest = hn::Max(largest, K::magnitude(bits));
-      above += hn::CountTrue(D(), hn::Gt(keys, target));
-      equal += hn::CountTrue(D(), hn::Eq(keys, target));
+      above += count_true(D(), hn::Gt(keys, target));
+      equal += count_true(D(), hn::Eq(keys, target));
     }
 
     HWY_INLINE void add(V bits, hn::Mask<D> valid) {
       const V keys = K::of(bits);
       largest = hn::Max(largest, hn::IfThenElseZero(valid, K::magnitude(bits)));
-      above += hn::CountTrue(D(), hn::And(valid, hn::Gt(keys, target)));
-      equal += hn::CountTrue(D(), hn::And(valid, hn::Eq(keys, target)));
+      above += count_true(D(), hn::And(valid, hn::Gt(keys, target)));
+      equal += count_true(D(), hn::And(valid, hn::Eq(keys, target)));
     }
 
     HWY_INLINE Standing standing(Key limit) const {

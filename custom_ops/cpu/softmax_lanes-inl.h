@@ -6,6 +6,7 @@
 #define OM_CPU_SOFTMAX_LANES_INL_H
 #endif
 
+#include "cpu/masks-inl.h"
 #include "cpu/panel-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -105,7 +106,7 @@ struct SoftmaxLanes {
       }
       for (; j < piece.classes; j += kLanes) {
         const intptr_t lane =
-            hn::FindFirstTrue(d, hn::Eq(FirstLanes::load(panel, row + j), hn::Set(d, peak)));
+            first_true(d, hn::Eq(FirstLanes::load(panel, row + j), hn::Set(d, peak)));
         if (lane >= 0) return {peak, static_cast<Class>(piece.first_class + j + lane), 0};
       }
     }

@@ -19,10 +19,11 @@ struct DivergenceRule {
   static constexpr int kBlocks = sizeof(R) == 8 ? 2 : 3;
   static constexpr int kWaves = 8;
   static constexpr int kLaneLoads = 16;
+  static constexpr int kUnrolledClasses = 1;
 
   struct Row {
     __device__ bool scored() const { return true; }
-    __device__ void share(unsigned /*lane*/, unsigned /*lanes*/) {}
+    __device__ void share(Span /*span*/, Divisor /*by_step*/) {}
   };
 
   DivergenceJob job;

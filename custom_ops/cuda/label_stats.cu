@@ -13,6 +13,7 @@ struct StatsRule : LabelledRule<StatsJob, T> {
   static constexpr int kBlocks = sizeof(T) == 8 ? 3 : 4;
   static constexpr int kWaves = 8;
   static constexpr int kLaneLoads = 16;
+  static constexpr int kUnrolledClasses = 1;
 
   struct State {
     Standing standing;

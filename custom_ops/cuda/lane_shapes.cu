@@ -11,6 +11,7 @@ static_assert(1 << kWarpBits == kWarp && 1 << kBlockBits == kThreads);
 constexpr int kLongestShare = 16;  // in `lane_loads`; more leaves multiprocessors idle at the end
 constexpr int kShortestShare = 2;  // in loads
 constexpr int kSplitWaves = 2;
+constexpr int kUnevenWaves = 5;
 
 int floor_log2(int64_t value) { return 63 - __builtin_clzll(std::max<int64_t>(value, 1)); }
 
@@ -39,6 +40,10 @@ LaneShape choose_lanes(const Layout& layout, int vector_size, int lane_loads, in
     const int64_t to_fill = resident_blocks / shape.groups;
     splits = std::max(std::min(wanted, lane_share() / (2 * lane_loads)),
                       std::min(to_fill, lane_share() / kVectorsInFlight));
+  } else if (shape.groups % resident_blocks < resident_blocks / 2) {
+    // A last wave this empty would leave memory idle for as long as a block takes.
+    const int64_t wanted = resident_blocks * kUnevenWaves / (shape.groups + 1);
+    splits = std::min(wanted, lane_share() / (2 * lane_loads));
   }
   shape.splits = Splits::of(layout, shape.groups, splits, int64_t{vector_size} << shape.lane_bits);
   return shape;

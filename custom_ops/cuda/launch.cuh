@@ -13,7 +13,7 @@ namespace ortmetrics::cuda {
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFFU;
 inline constexpr int kThreads = 256;
-inline constexpr int kMaxSplitBlocks = 2048;
+inline constexpr int kMaxSplitBlocks = 4096;
 inline constexpr int kMaxSums = 4 + (2 * kMaxTopKs);
 
 void check(cudaError_t error);

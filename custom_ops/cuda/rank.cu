@@ -13,6 +13,7 @@ struct RankRule : LabelledRule<RankJob, T> {
   static constexpr int kBlocks = 4;
   static constexpr int kWaves = 1;  // each block ends with the grid's tally
   static constexpr int kLaneLoads = 8;
+  static constexpr int kUnrolledClasses = sizeof(T) < 4 ? 7 : 1;
 
   using LabelledRule<RankJob, T>::job;
   Counters* counters;

@@ -3,15 +3,17 @@
 // A rule tells a walk what to compute. It has:
 //   State, merge(state, other)            what part of a row comes to
 //   Row, open(label, scores, stride)      what to know before reading; `scored()` false skips it
-//   row.share(lane, lanes)                this thread takes every `lanes`-th class
+//   row.share(span, by_step)              which classes of a tile this thread takes
 //   add(state, row, packs, span)          takes in a few scores
 //   settled(state)                        true if the rest of the row cannot matter
 //   Ending(rule), .row(...), .close()     one thread's outputs; every thread constructs and closes
 //   kBlocks, kWaves                       blocks on a multiprocessor at once, and in turn. With one
 //                                         spilled register, a scan is a tenth slower
 //   kLaneLoads                            the loads that repay a lane's merge
+//   kUnrolledClasses                      rows up to this long get code of their own
 #pragma once
 
+#include "cuda/divisor.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/sources.cuh"
 
@@ -29,7 +31,10 @@ struct LabelledRow {
   Class meets_label = 1;  // 0 in a lane whose packs step over the label
 
   __device__ bool scored() const { return kind == LabelKind::kScored; }
-  __device__ void share(unsigned lane, unsigned lanes) { meets_label = label % lanes == lane; }
+  __device__ void share(Span span, Divisor by_step) {
+    const Class distance = label - span.first;  // it matters only within the tile
+    meets_label = by_step.divide(distance) * span.step == distance;
+  }
 
   template <int N>
   __device__ void count(Standing& standing, const Pack<T, N>& pack, Span span) const {

@@ -11,15 +11,17 @@ template <class Rule, class Scores>
 void enqueue_scan(const Rule& rule, const Scores& scores, Launch& launch) {
   const Layout& layout = rule.job.layout;
   const Tensors tensors(rule, scores);
-  const bool short_rows = has_short_rows(layout, tensors);
   if constexpr (Scores::kVectorSize != 0) {
-    // Rows of whole vectors have no ends to read singly, however short they are.
-    if (layout.inner == 1 && scores.vectors_line_up() &&
-        (!short_rows || layout.classes % Scores::kVectorSize == 0)) {
+    // A row's unaligned ends are read singly, which only a long row repays.
+    constexpr int kLongRowBytes = 1100;  // chosen with scripts/benchmark on an H100
+    const bool suits_vectors =
+        layout.classes % Scores::kVectorSize == 0 ||
+        int64_t{layout.classes} * tensors.score_bytes > kLongRowBytes / tensors.count;
+    if (layout.inner == 1 && suits_vectors && scores.vectors_line_up()) {
       return enqueue_lanes(rule, scores, launch);
     }
   }
-  if (short_rows) return enqueue_tiles(rule, scores, tensors, launch);
+  if (has_short_rows(layout, tensors)) return enqueue_tiles(rule, scores, tensors, launch);
   enqueue_strips(rule, scores, tensors, launch);
 }
 

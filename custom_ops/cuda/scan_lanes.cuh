@@ -84,8 +84,8 @@ void enqueue_lanes(const Rule& rule, const Scores& scores, Launch& launch) {
   const LaneShape shape =
       choose_lanes(rule.job.layout, Scores::kVectorSize, Rule::kLaneLoads, resident_blocks);
   const SplitParts<Rule> parts(shape.splits, shape.groups * shape.group_rows(), launch);
-  const dim3 blocks(std::clamp<int64_t>(shape.groups, 1, resident_blocks * Rule::kWaves),
-                    shape.splits.count);
+  const int64_t most = shape.splits.count > 1 ? shape.groups : resident_blocks * Rule::kWaves;
+  const dim3 blocks(std::clamp<int64_t>(shape.groups, 1, most), shape.splits.count);
   launch(scan_lanes<Rule, Scores>, blocks, kThreads, 0, rule, scores, shape, parts);
 }
 

@@ -71,14 +71,14 @@ __global__ void __launch_bounds__(kThreads, Rule::kBlocks)
       }
       Stage::wait();
       if (opens && whole_rows) row = rule.open(label, staged, shape.class_pitch);
-      if (opens) row.share(seat.lane, seat.lanes);
 
       const bool scored = seated && row.scored();
       if (scored) {
+        const Span span{first + seat.lane, seat.lanes};
+        row.share(span, strips.by_lanes);
         walk_strided < Scores::kElementBytes<4 ? 16 : 8>(
                            rule, state, row, staged + (seat.lane * shape.class_pitch), strips.steps,
-                           {first + seat.lane, seat.lanes},
-                           strips.by_lanes.divide(count + seat.lanes - 1 - seat.lane));
+                           span, strips.by_lanes.divide(count + seat.lanes - 1 - seat.lane));
       }
       if (!__syncthreads_or(scored)) break;  // also: the tile has been read before the next lands
     }

@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(kThreads)
     }
     Stage::wait();
 
-    const auto walk_rows = [&](const auto& stride, auto offset_of) {
+    const auto walk_rows = [&](const auto& stride, auto offset_of, unsigned classes) {
 #pragma unroll 1
       for (unsigned i = threadIdx.x; i < tile.rows; i += blockDim.x) {
         const Scores start = staged + offset_of(i);
@@ -39,14 +39,22 @@ __global__ void __launch_bounds__(kThreads)
             rule.open(Rule::kLabelled ? label_at(labels, i) : 0, start, stride.times(1));
         typename Rule::State state{};
         // Rows that are not scored are walked too: they are here already, and a branch costs more.
-        walk_strided<8>(rule, state, row, start, stride, {0, 1}, layout.classes);
+        walk_strided<8>(rule, state, row, start, stride, {0, 1}, classes);
         ending.row(tile.first_row + i, row, state);
       }
     };
-    if (shape.class_pitch == 1) {
-      walk_rows(Adjacent(), [&](unsigned i) { return i * (shape.slab_gap + 1); });
+    const auto walk_any_rows = [&](unsigned classes) {
+      walk_rows(short_rows.steps, [&](unsigned i) { return shape.row_offset(i); }, classes);
+    };
+    if (layout.classes >= 2 && layout.classes <= Rule::kUnrolledClasses) {
+#pragma unroll
+      for (int classes = 2; classes <= Rule::kUnrolledClasses; ++classes) {
+        if (layout.classes == classes) walk_any_rows(classes);
+      }
+    } else if (shape.class_pitch == 1) {
+      walk_rows(Adjacent(), [&](unsigned i) { return i * (shape.slab_gap + 1); }, layout.classes);
     } else {
-      walk_rows(short_rows.steps, [&](unsigned i) { return shape.row_offset(i); });
+      walk_any_rows(layout.classes);
     }
     __syncthreads();  // the tile has been read before the next overwrites it
   }

@@ -3,26 +3,13 @@
 
 #include <cuda_pipeline.h>
 
+#include "cuda/divisor.cuh"
 #include "cuda/pack.cuh"
 
 namespace ortmetrics::cuda {
 
 // A copy keeps its place within a line, or it would fetch some sectors twice.
 inline constexpr int kLineBytes = 128;
-
-// Divides numbers whose product with the divisor is below 2**32.
-class Divisor {
- public:
-  Divisor() = default;
-  explicit Divisor(unsigned value) : reciprocal_((UINT32_MAX / value) + 1) {}
-
-  __device__ unsigned divide(unsigned n) const {
-    return reciprocal_ == 0 ? n : __umulhi(n, reciprocal_);
-  }
-
- private:
-  unsigned reciprocal_ = 1;  // by default, every quotient is 0
-};
 
 // How one tensor's share of a tile is copied. It is one run of memory, or several of one length.
 // Sizes are in bytes.

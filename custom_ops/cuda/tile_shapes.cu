@@ -95,9 +95,20 @@ TileShape tile_of(const Layout& layout, const Tensors& tensors, int rows, int cl
   return shape;
 }
 
-// The rows and classes of a strip's tiles. Whole rows come first, because their labels' scores
-// then need no read of their own.
-std::pair<int, int> cut_strips(const Layout& layout, const Tensors& tensors) {
+struct Cut {
+  Cut(int64_t rows, int64_t classes)
+      : rows(rows),
+        classes(classes),
+        lanes(std::clamp<int64_t>(classes / kLaneShare, 1, kThreads / rows)) {}
+
+  int rows;
+  int classes;
+  int lanes;
+};
+
+// The size of a strip's tiles. Whole rows come first, because their labels' scores then need no
+// read of their own.
+Cut cut_strips(const Layout& layout, const Tensors& tensors) {
   const int64_t inner = layout.inner;
   const int64_t classes = layout.classes;
   const int64_t capacity = kStripBytes / tensors.score_bytes;
@@ -117,10 +128,10 @@ std::pair<int, int> cut_strips(const Layout& layout, const Tensors& tensors) {
   const int rows = inner <= kThreads
                        ? inner
                        : even_part(inner, std::min(kRunBytes / tensors.narrowest, widest), step);
-  const int most = capacity / (rows < inner ? run_pitch(layout, tensors, rows) : rows);
-  const int lanes = kThreads / rows;
-  const int batch = most >= lanes * kPackClasses ? lanes * kPackClasses : lanes;
-  return {rows, std::min(classes, even_part(classes, most / batch * batch, batch))};
+  Cut cut(rows, capacity / (rows < inner ? run_pitch(layout, tensors, rows) : rows));
+  const int batch = cut.classes >= kLaneShare ? cut.lanes * kPackClasses : 1;
+  cut.classes = std::min(classes, even_part(classes, cut.classes / batch * batch, batch));
+  return cut;
 }
 
 }  // namespace
@@ -150,8 +161,7 @@ ShortRowShape choose_tiles(const Layout& layout, const Tensors& tensors, int mul
 
 StripShape choose_strips(const Layout& layout, const Tensors& tensors, int state_bytes,
                          int resident_blocks) {
-  const auto [rows, classes] = cut_strips(layout, tensors);
-  const int lanes = std::clamp(classes / kLaneShare, 1, kThreads / rows);
+  const auto [rows, classes, lanes] = cut_strips(layout, tensors);
   const int threads = std::max<int>(round_up(rows * lanes, kWarp), kTileThreads);
   StripShape shape{tile_of(layout, tensors, rows, classes, threads)};
   shape.tile.bytes = std::max(shape.tile.bytes, threads * state_bytes);

@@ -10,6 +10,7 @@ from support.op_runner import (
     SCORE_TYPES,
     assert_same,
     check_scan_ops,
+    expected_accuracy,
     op_model,
     open_session,
     run_op,
@@ -18,7 +19,7 @@ from support.op_runner import (
 )
 from support.shapes import LAYOUTS
 
-LENGTHS = [*range(1, 41), 47, 48, 63, 64, 65, 127, 128, 129, 255, 256, 257, 300, 513, 1000, 1025]
+LENGTHS = [*range(1, 41), 47, 48, 63, 64, 65, 127, 128, 129, 255, 256, 257, 300, 513, 1000, 1125]
 
 
 def check(rng, shape, dtype, device, axis):
@@ -62,6 +63,11 @@ def test_splits_that_merge_in_several_rounds(device):
     check(np.random.default_rng(8), (1, 9001, 200), "f4", device, 1)
 
 
+def test_long_rows_that_just_overflow_a_wave_of_blocks(cuda):
+    scores, labels = tricky_scores(np.random.default_rng(11), (540, 16_500), "f8")
+    assert_same(run_op("Accuracy", [scores, labels], cuda), expected_accuracy(scores, labels))
+
+
 @pytest.mark.parametrize("shape", [(500, 3, 1), (500, 300, 1), (3, 21, 200)], ids=str)
 @pytest.mark.parametrize("label_type", ["i4", "i8"])
 def test_long_stretches_of_scored_labels(kernels, shape, label_type):
@@ -90,6 +96,19 @@ def test_each_position_is_read_once(kernels, dtype, classes):
     assert rank.tolist() == [0] + [1] * (classes - 1)
     assert ties.tolist() == [0] + [classes - 2] * (classes - 1)
     assert prediction.tolist() == list(range(classes))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "f2", "f8"])
+@pytest.mark.parametrize("shape", [(30, 1501, 17), (2, 1501, 300), (500, 301, 1)], ids=str)
+def test_a_tie_just_before_the_label(kernels, dtype, shape):
+    """Kernels look at a pack's order only when it holds more equal scores than the label's own."""
+    rng = np.random.default_rng(10)
+    labels = rng.integers(32, shape[1], size=(shape[0], 1, shape[2]))
+    scores = np.zeros(shape, dtype)
+    np.put_along_axis(scores, labels, 1, 1)
+    np.put_along_axis(scores, labels - rng.integers(1, 32, size=labels.shape), 1, 1)
+    rank, ties = run_op("LabelStats", [scores, labels], kernels, axis=1)[:2]
+    assert (rank == 1).all() and (ties == 1).all()
 
 
 @pytest.mark.parametrize("shape", [(40, 3, 1), (40, 50, 1), (9, 2001, 1), (2, 9, 700)], ids=str)

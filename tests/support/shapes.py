@@ -6,7 +6,8 @@ LAYOUTS = [
     (2500, 21, 1),  # tiles; short rows
     (900, 24, 1),  # one lane on whole vectors
     (1500, 32, 1),  # a few lanes on whole vectors
-    (300, 1001, 1),  # lanes with unaligned ends; long rows
+    (400, 131, 1),  # strips of contiguous rows
+    (300, 1201, 1),  # lanes with unaligned ends; long rows
     (20, 9001, 1),  # a block for each row; several pieces
     (2, 300_001, 1),  # rows split among blocks and tasks
     (700, 5, 3),  # tiles of whole slabs; slabs packed by short copies
