@@ -13,7 +13,7 @@ constexpr int kSmallestBlockBytes = 2048;  // repays a block's setup
 constexpr int kCachedBytes = 16384;        // stays in L1
 constexpr int kAcrossClasses = 256;
 constexpr int kAlongClasses = 4096;  // stays in L1 between the passes of a softmax
-constexpr int kTransposedElements = 8192;
+constexpr int kTransposedBytes = 32768;
 constexpr int64_t kSmallestTaskBytes = int64_t{128} << 10U;  // outweighs waking a thread
 constexpr int64_t kMostTasks = 256;
 
@@ -25,7 +25,7 @@ Plan::Plan(const Layout& layout, const Needs& needs) : layout(layout) {
       classes <= kByteClasses && classes * needs.element_bytes <= kShortRowBytes;
   across = layout.inner == 1 ? classes <= needs.short_row_classes
                              : short_rows || layout.inner * needs.element_bytes >= kNarrowRunBytes;
-  across ? cut_across(needs) : cut_along();
+  across ? cut_across(needs) : cut_along(needs);
   blocks_per_slab = block_rows < layout.inner ? ceil_div<int64_t>(layout.inner, block_rows) : 0;
   blocks = blocks_per_slab != 0 ? layout.outer * blocks_per_slab
                                 : ceil_div<int64_t>(layout.rows(), block_rows);
@@ -73,13 +73,15 @@ void Plan::cut_across(const Needs& needs) {
 }
 
 // A block holds whole slabs, so that each cache line is read once.
-void Plan::cut_along() {
+void Plan::cut_along(const Needs& needs) {
   const int64_t classes = std::max<int64_t>(layout.classes, 1);
   const auto inner = static_cast<int>(layout.inner);
   in_place = inner == 1;
-  const int elements = in_place ? kPackedElements : kTransposedElements;
-  piece_classes = static_cast<int>(
-      std::min<int64_t>({classes, kAlongClasses, elements / inner / kLineBytes * kLineBytes}));
+  const int elements = in_place ? kPackedElements : kTransposedBytes / needs.element_bytes;
+  const int most_classes = std::min(kAlongClasses, elements / inner / kLineBytes * kLineBytes);
+  piece_classes = static_cast<int>(classes <= std::min(kAlongClasses, elements / inner)
+                                       ? classes
+                                       : even_part(classes, most_classes, kLineBytes));
   const int rows = classes > piece_classes ? inner : elements / piece_classes;
   block_rows = std::min(rows, kPackedRows) / inner * inner;
 }

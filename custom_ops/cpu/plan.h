@@ -82,7 +82,7 @@ struct Plan {
 
  private:
   void cut_across(const Needs& needs);
-  void cut_along();
+  void cut_along(const Needs& needs);
 };
 
 }  // namespace ortmetrics::cpu
