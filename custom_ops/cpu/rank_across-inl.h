@@ -32,10 +32,8 @@ class RankAcross {
                     const Panel<Key>& panel, Key limit, const Lookahead& lookahead) {
     const RankAcross kernel{columns, targets, piece, panel, limit, lookahead};
     const bool picks = picks_targets(plan);
-    if (plan.band == 0)
-      return picks ? kernel.band<kPick | kCount>(0, piece.classes)
-                   : kernel.band<kCount>(0, piece.classes);
-    const int lines = plan.band;
+    if (plan.band == 0 && picks) return kernel.band<kPick | kCount>(0, piece.classes);
+    const int lines = plan.band != 0 ? plan.band : piece.classes;
     for (int c = 0; picks && c < piece.classes; c += lines) {
       kernel.band<kPick>(c, std::min(lines, piece.classes - c));
     }
@@ -59,7 +57,7 @@ class RankAcross {
         limit_(limit),
         lookahead_(lookahead) {}
 
-  // Every row, over `lines` classes from `first`. kLines is 0 or the same number, to unroll by.
+  // Every row, over `lines` classes from `first`.
   template <unsigned kWork>
   void band(int first, int lines) const {
     if constexpr (kWork == (kPick | kCount)) {
@@ -72,6 +70,7 @@ class RankAcross {
     band<kWork, 0>(first, lines);
   }
 
+  // kLines is `lines`, to unroll by, or 0.
   template <unsigned kWork, int kLines>
   HWY_NOINLINE void band(int first, int lines) const {
     const RankAcross kernel = *this;  // a copy that no store can alias stays in registers

@@ -125,8 +125,9 @@ class RankAlong {
                                       int last, hn::Mask<D> last_lanes, const Key* end) {
     for (; j + kLine <= last; j += kLine) count_line(counter, ahead, row + j);
     ahead.next();
-    for (int vectors = 1; vectors < kLine / kLanes && j < last; ++vectors, j += kLanes)
+    for (int vectors = 1; vectors < kLine / kLanes && j < last; ++vectors, j += kLanes) {
       counter.add(hn::LoadU(D(), row + j));
+    }
     counter.add(load_last(row + last, end), last_lanes);
   }
 
@@ -145,8 +146,9 @@ class RankAlong {
       if (!rows.scored(i) || rows[i].above >= settled_at) continue;
       const Key* row = panel.line(i);
       if (whole_rows) {
-        if (i + 2 < piece.rows && rows.scored(i + 2))
+        if (i + 2 < piece.rows && rows.scored(i + 2)) {
           hwy::Prefetch(panel.line(i + 2) + rows.labels[i + 2]);
+        }
         targets[i] = row[rows.labels[i]];
       }
       const size_t enough = may_skip ? settled_at - rows[i].above : SIZE_MAX;

@@ -92,9 +92,8 @@ class StatsBlock : public LabelledBlock<StatsJob, T> {
       fill(job_.confidence, [&](int i) HWY_ATTR { return row(i).confidence(kind); });
     };
     // As a constant, the kind lets the loops vectorize.
-    job_.kind == ScoreKind::kLogits
-        ? fill_floats(std::integral_constant<ScoreKind, ScoreKind::kLogits>())
-        : fill_floats(job_.kind);
+    if (job_.kind != ScoreKind::kLogits) return fill_floats(job_.kind);
+    fill_floats(std::integral_constant<ScoreKind, ScoreKind::kLogits>());
   }
 
   Softmaxes<R, kBlockRows<T>> softmaxes_;

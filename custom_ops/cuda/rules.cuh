@@ -41,9 +41,9 @@ struct LabelledRow {
     const Standing part = pack.compare(target);
     standing.above += part.above;
     standing.equal += part.equal;
-    const auto count_singly = [&](int first) {
+    const auto count_singly = [&](int scores) {
 #pragma unroll
-      for (int i = 0; i < first; ++i) {
+      for (int i = 0; i < scores; ++i) {
         const bool before = span.first + (i * span.step) < label;
         count_if(before & (pack.values[i] == target), standing.equal_before);
       }

@@ -44,6 +44,7 @@ template <class Rule, class Scores>
 __global__ void __launch_bounds__(kThreads, Rule::kBlocks)
     scan_strips(const __grid_constant__ Rule rule, const Scores scores,
                 const __grid_constant__ StripShape strips, const SplitParts<Rule> split_parts) {
+  constexpr int kPackSize = Scores::kElementBytes >= 4 ? 8 : 16;
   extern __shared__ __align__(kLineBytes) char shared[];
   const Layout& layout = rule.job.layout;
   const TileShape& shape = strips.tile;
@@ -76,9 +77,9 @@ __global__ void __launch_bounds__(kThreads, Rule::kBlocks)
       if (scored) {
         const Span span{first + seat.lane, seat.lanes};
         row.share(span, strips.by_lanes);
-        walk_strided < Scores::kElementBytes<4 ? 16 : 8>(
-                           rule, state, row, staged + (seat.lane * shape.class_pitch), strips.steps,
-                           span, strips.by_lanes.divide(count + seat.lanes - 1 - seat.lane));
+        const Scores start = staged + (seat.lane * shape.class_pitch);
+        const unsigned share = strips.by_lanes.divide(count + seat.lanes - 1 - seat.lane);
+        walk_strided<kPackSize>(rule, state, row, start, strips.steps, span, share);
       }
       if (!__syncthreads_or(scored)) break;  // also: the tile has been read before the next lands
     }

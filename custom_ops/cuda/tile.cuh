@@ -20,7 +20,7 @@ struct TileShape {
   unsigned tiles;
   unsigned tiles_per_slab;  // 0 for whole slabs
   unsigned class_pitch;     // in shared memory, in elements
-  unsigned slab_gap;        // from one slab's last row to the next one's first, less one
+  unsigned slab_gap;        // between the last row of a slab and the first of the next
   Divisor by_slab_rows;
   Stage scores[2];
   int threads;

@@ -141,8 +141,9 @@ bool has_short_rows(const Layout& layout, const Tensors& tensors) {
 }
 
 ShortRowShape choose_tiles(const Layout& layout, const Tensors& tensors, int multiprocessors) {
-  if (layout.rows() == 0)
+  if (layout.rows() == 0) {
     return {tile_of({0, 0, 1}, tensors, 1, 0, kTileThreads), Stage{}, Steps(1), 1};
+  }
   const int row_bytes = (layout.classes * tensors.score_bytes) + tensors.labels.size;
   const int64_t to_fill = layout.rows() / (multiprocessors * kTileThreads * 4);
   const int64_t per_thread =

@@ -68,7 +68,7 @@ class Bound:
 
 def scan_inputs(seed, shape):
     rng = np.random.default_rng(seed)
-    return [rng.standard_normal(shape, "f4"), rng.integers(shape[1], size=shape[0])]
+    return [rng.standard_normal(shape, "f4"), rng.integers(shape[1], size=shape[:1] + shape[2:])]
 
 
 def scatter_inputs(seed, rows):
@@ -80,6 +80,12 @@ reference = om.reference
 CASES = {
     "Accuracy": ({}, lambda s: scan_inputs(s, (500, 100)), reference.accuracy, 1),
     "Accuracy split": ({}, lambda s: scan_inputs(s, (3, 90_000)), reference.accuracy, 1),
+    "Accuracy strided": (
+        {"axis": 1},
+        lambda s: scan_inputs(s, (2, 3000, 200)),
+        lambda *a: reference.accuracy(*a, axis=1),
+        1,
+    ),
     "ClassificationError": (
         {},
         lambda s: scan_inputs(s, (99, 7)),
@@ -136,9 +142,7 @@ def test_a_replayed_cuda_graph(torch, name):
         assert_same(bound.run(make(seed)), expect(*make(seed)))
     if checked_input is not None:
         bad = make(0)
-        bad[checked_input] = np.where(
-            np.arange(len(bad[checked_input])) == 0, -7, bad[checked_input]
-        )
+        bad[checked_input].flat[0] = -7
         first = bound.run(bad)[0].ravel()[0]
         assert first == reference.BAD_LABEL_RANK if name == "LabelStats" else np.isnan(first)
         assert_same(bound.run(make(5)), expect(*make(5)))
