@@ -1,9 +1,11 @@
 """Times one op through a real session, beside its peers and the read limit."""
 
+import functools
 import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -28,8 +30,15 @@ ONNX_TYPES = {
 }
 TORCH_TYPES = {number: dtype for dtype, number in ONNX_TYPES.items()}
 
-ROTATION_BYTES = 400e6  # well past the caches
 MOST_COPIES = 64
+
+
+@functools.cache
+def rotation_bytes(device: str) -> float:
+    """Well past the caches, which on a server's CPU can hold a whole input."""
+    files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    sizes = [int(file.read_text().rstrip("K\n")) << 10 for file in files if device == "cpu"]
+    return max(400e6, 4 * max(sizes, default=0))
 
 
 @dataclass
@@ -68,7 +77,7 @@ class Bench:
 
     def rotation(self, inputs: Inputs) -> list[Inputs]:
         size = sum(tensor.nbytes for tensor in inputs)
-        copies = min(MOST_COPIES, int(ROTATION_BYTES // size) + 1)
+        copies = min(MOST_COPIES, int(rotation_bytes(self.device) // size) + 1)
         return [inputs, *([tensor.clone() for tensor in inputs] for _ in range(copies - 1))]
 
     def median(self, calls: Sequence[Callable[[], Any]]) -> float:
@@ -76,7 +85,7 @@ class Bench:
         self.synchronize()
         if self.device == "cpu":
             time.sleep(0.05)  # the last contender's threads stop spinning
-        for call in calls[:3]:
+        for call in calls[-3:]:
             call()
         times: list[float] = []
         deadline = time.perf_counter() + self.seconds
