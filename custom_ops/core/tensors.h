@@ -58,11 +58,6 @@ struct Layout {
   int64_t inner;
 
   OM_SHARED int64_t rows() const { return outer * inner; }
-  OM_SHARED int64_t row_start(int64_t row) const {
-    if (inner == 1) return row * classes;
-    const int64_t slab = row / inner;
-    return (slab * classes * inner) + (row - (slab * inner));
-  }
 };
 
 template <class Int>
