@@ -22,6 +22,8 @@ def compare(
     candidate: Model,
     data: Any,
     metrics: str | Iterable[str] | None = None,
+    *,
+    require_labels: bool = False,
     **options: Any,
 ) -> Comparison:
     """Runs both models on each batch, and pairs their results row by row.
@@ -29,13 +31,13 @@ def compare(
     It takes the options of `evaluate`. Data without labels gives only agreement and KL.
     """
     settings = Options.from_keywords(options)
-    device = choose_device(settings.device, settings.threads)
     names = None if metrics is None else [metric.name for metric in metrics_named(metrics)]
     subjects = [
         Subject(model, names, settings, needs_scores=True) for model in (reference, candidate)
     ]
     _check_comparable(*subjects)
-    feed = Feed(data, subjects, device, needs_labels=bool(names))
+    device = choose_device(settings, [subject.model for subject in subjects])
+    feed = Feed(data, subjects, device, needs_labels=require_labels or bool(names))
     default = LANGUAGE_DEFAULTS if feed.stream.is_text or settings.shift_labels else ["top1"]
     wanted = (subjects[0].metrics or metrics_named(default)) if feed.maker.has_labels else []
     for subject in subjects:

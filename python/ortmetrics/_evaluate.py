@@ -63,8 +63,8 @@ class Evaluator:
         options: Options,
         details: bool = False,
     ) -> None:
-        self._device = choose_device(options.device, options.threads)
         self._subject = Subject(model, metrics, options, needs_scores=details)
+        self._device = choose_device(options, [self._subject.model])
         self._subject.check(self._subject.metrics or [])
         self._details = details
         self._opened: tuple[list[Metric], Plan, Session] | None = None
@@ -97,10 +97,10 @@ class Evaluator:
             run = Run.of(
                 subject,
                 self._device,
-                feed.settings | plan.settings,
+                feed.settings | plan.settings | session.settings,
                 feed.samples,
                 partial,
-                [*feed.notes, *hints],
+                [*feed.notes, *session.notes, *hints],
             )
             totals = with_unit_moments(accumulator.totals())
             return Report([metric.name for metric in metrics], run, totals, accumulator.groups())

@@ -33,7 +33,8 @@ class Feed:
         self, data: Any, subjects: Sequence[Subject], device: Device, needs_labels: bool
     ) -> None:
         self._subject = subjects[0]
-        self.stream = open_data(data, self._subject, frozen_batch(subjects), device.has_cuda)
+        required = frozen_batch(subjects) or self._subject.options.batch_size
+        self.stream = open_data(data, self._subject, required, device.has_cuda)
         chunk = next(self.stream.chunks, None)
         if chunk is None:
             name = data if isinstance(data, str) or hasattr(data, "__fspath__") else "the data"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,8 @@ from ortmetrics._errors import OptionError, listing
 from ortmetrics.ops import ScoreKind, check_kind
 
 if TYPE_CHECKING:
+    from onnxruntime import SessionOptions
+
     from ortmetrics._data.images import Preprocessing
 
 PathLike = str | os.PathLike[str]
@@ -36,13 +38,18 @@ class Options:
     group_by: str | None = None
 
     batch_size: int | None = None
-    device: str = "auto"
+    device: str | None = None
+    providers: Sequence[str | tuple[str, dict[str, Any]]] | None = None
+    provider_options: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
+    session_options: SessionOptions | None = None
     threads: int | None = None
     limit: int | None = None
     chunk_rows: int | None = None
     progress: bool = False
 
     label_column: str | None = None
+    classes: Sequence[str | int] | PathLike | None = None
+    feature_columns: Sequence[str] | None = None
     text_columns: Sequence[str] | None = None
     tokenizer: PathLike | None = None
     preprocessing: Preprocessing | PathLike | None = None
@@ -76,5 +83,6 @@ class Options:
                 )
         if self.scores is not None:
             check_kind(self.scores)
-        if isinstance(self.text_columns, str):
-            object.__setattr__(self, "text_columns", [self.text_columns])
+        for name in ("text_columns", "feature_columns"):
+            if isinstance(columns := getattr(self, name), str):
+                object.__setattr__(self, name, [columns])

@@ -7,7 +7,7 @@ import io
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from ortmetrics._errors import DeviceError, ModelError, import_extra, listing
 from ortmetrics._graph.portable import raise_ir_version
 from ortmetrics._graph.storage import inline_weights_of_nodes, to_proto, weight_locations
 from ortmetrics._library import FATAL_ONLY, build_info, session_options
+from ortmetrics._options import Options
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
@@ -42,9 +43,13 @@ class Device:
         return CUDA in self.providers
 
 
-def choose_device(name: str, threads: int | None = None) -> Device:
-    """The name is "auto", "cpu", "cuda", "cuda:N", or another provider, such as "openvino"."""
-    return dataclasses.replace(_device_named(name), threads=threads or 0)
+def choose_device(
+    options: Options, models: Sequence[ir.Model], columns: Iterable[Any] = ()
+) -> Device:
+    """`columns` are those of the first batch, once it is known."""
+    return dataclasses.replace(
+        _device_named(options.device or "auto"), threads=options.threads or 0
+    )
 
 
 def _device_named(name: str) -> Device:
@@ -121,6 +126,8 @@ class Session:
         if self._session.get_providers()[0] != device.providers[0]:
             raise DeviceError(f"ONNX Runtime could not start its {device.providers[0]}")
         self._device = device
+        self.settings: dict[str, Any] = {}  # those that affect the numbers
+        self.notes: list[str] = []
         self._inputs = {value.name for value in self._session.get_inputs()}
         self.outputs = [value.name for value in self._session.get_outputs()]
         self._takes_text = any(v.type == "tensor(string)" for v in self._session.get_inputs())

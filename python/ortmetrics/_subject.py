@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from ortmetrics._class_names import find_class_names
 from ortmetrics._errors import ModelError, OptionError
 from ortmetrics._files import read_json
 from ortmetrics._graph import editing, lineage, storage
 from ortmetrics._graph.builder import Dim
 from ortmetrics._graph.manifest import read_manifest, remove_graft
 from ortmetrics._graph.scores import dims_of, find_scores
+from ortmetrics._identity import Identity
 from ortmetrics._metrics.definitions import Metric, metrics_named
 from ortmetrics._options import SCORING, Options
+from ortmetrics._read_files import ReadFiles
 
 DEFAULT_IGNORE_INDEX = -100
 
@@ -50,6 +53,9 @@ class Subject:
         proto, self.path, self.checksum = storage.read_model(model)
         proto = editing.with_usable_opset(proto)
         (storage.pin_weights if to_run else storage.confine_weights)(proto, self.path)
+        self.reads = ReadFiles()
+        for file in storage.files_of(proto, self.path):
+            self.reads.add(file)
         self.model = storage.to_ir(proto)
         if self.path and not to_run:  # a class list can be among the weights
             ir.external_data.set_base_dir(self.model.graph, self.path.parent)
@@ -65,6 +71,7 @@ class Subject:
                 given = {k: v for k in SCORING if (v := getattr(options, k)) is not None}
                 options = dataclasses.replace(options, **stored | given)
         if to_run:
+            self.identity = Identity(self.checksum, self.model)
             editing.take_branch_without_cache(self.model.graph)
 
         self.options = options
@@ -132,7 +139,10 @@ class Subject:
             return None
         folder = self.path.absolute().parent
         folders = [folder, folder.parent] if folder.name == "onnx" else [folder]
-        return next((file for f in folders if (file := f / name).is_file()), None)
+        for file in (folder / name for folder in folders):
+            if file.is_file():
+                return self.reads.add(file)
+        return None
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -146,14 +156,7 @@ class Subject:
 
     @cached_property
     def class_names(self) -> list[str] | None:
-        if self.class_ids:
-            return [str(name) for name in self.class_ids]
-        names = self.config.get("id2label") or self.config.get("label_names")
-        if isinstance(names, dict):
-            names = [names.get(str(position)) for position in range(len(names))]
-        if not isinstance(names, list) or None in names or self.classes not in (None, len(names)):
-            return None
-        return [str(name) for name in names]
+        return find_class_names(self)
 
     def check(self, metrics: Iterable[Metric]) -> None:
         for metric in metrics:

@@ -53,8 +53,8 @@ def validate(
     A grafted model is checked as it is stored, unless the metrics or options ask for another graft.
     """
     settings = Options.from_keywords(options)
-    device = choose_device(settings.device, settings.threads)
     subject = Subject(model, metrics, settings)
+    device = choose_device(settings, [subject.model])
     feed = Feed(data, [subject], device, needs_labels=True)
     subject.metrics = subject.metrics or default_metrics(subject, feed.stream.is_text)
     grafted, manifest = _graft_to_check(model, subject, settings)

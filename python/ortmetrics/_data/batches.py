@@ -120,6 +120,7 @@ class BatchMaker:
             labels = self._labels.read(
                 chunk, self._label_column, column, not (self._frozen or shift)
             )
+            labels = self.reader.relabelled(labels)
         elif shift and tokens:
             labels = feeds[tokens.name]
         else:

@@ -1,6 +1,6 @@
 """Matches a chunk's columns to a model's inputs."""
 
-import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -9,9 +9,9 @@ import numpy as np
 from ortmetrics._data import decoder
 from ortmetrics._data.arrays import Column, dtype_of, on_host
 from ortmetrics._data.chunks import Chunk
-from ortmetrics._data.image_files import ImageLoader, holds_images
-from ortmetrics._data.images import preprocessing_for
-from ortmetrics._data.tokens import TextEncoder
+from ortmetrics._data.image_files import holds_images
+from ortmetrics._data.pixels import Pixels, open_pixels
+from ortmetrics._data.tokens import TextEncoder, padded_ids
 from ortmetrics._data.values import Numbers
 from ortmetrics._errors import DataError, listing
 from ortmetrics._subject import Input, Subject
@@ -27,7 +27,7 @@ class InputReader:
         self._subject, self._context = subject, context
         self._numbers = Numbers()
         self._text: TextEncoder | None = None
-        self._images: ImageLoader | None = None
+        self._pixels: dict[str, Pixels] = {}
         self._tokens = decoder.token_input(subject.inputs)
         self.settings: dict[str, Any] = {}
 
@@ -44,13 +44,9 @@ class InputReader:
             self._adopt(missing.pop(), first, spare)
         for spec in subject.inputs:
             names = self._sources.get(spec.name, [])
-            if len(spec.dims or ()) == 4 and names and holds_images(first.columns[names[0]]):
-                preprocessing = preprocessing_for(context)
-                self._images, self._image_input = (
-                    ImageLoader(spec, names[0], preprocessing),
-                    spec.name,
-                )
-                self.settings["preprocessing"] = dataclasses.asdict(preprocessing)
+            if names and (pixels := open_pixels(spec, names, first, context)):
+                self._pixels[spec.name] = pixels
+                self.settings |= pixels.settings
         # Without a mask, padding in the ids would go unnoticed; a causal model does not see it.
         has_mask = self._text or "attention_mask" in first.columns or self._is_ragged(first)
         if not (has_mask or decoder.predicts_tokens(subject) or subject.options.shift_labels):
@@ -68,9 +64,13 @@ class InputReader:
 
     @property
     def notes(self) -> list[str]:
-        if self._text and self._text.truncated:
-            return [f"{self._text.truncated:,} texts were cut to {self._text.longest} tokens"]
-        return []
+        return self._text.notes if self._text else []
+
+    def relabelled(self, labels: Column) -> Column:
+        """An image processor may renumber the classes of a segmentation mask."""
+        for pixels in self._pixels.values():
+            labels = pixels.relabelled(labels)
+        return labels
 
     def read(self, chunk: Chunk) -> dict[str, Column]:
         specs = {spec.name: spec for spec in self._subject.inputs}
@@ -80,18 +80,17 @@ class InputReader:
             given[self._tokens.name] = given.pop("input_ids")
         elif self._tokens and "attention_mask" in specs and self._is_ragged(chunk):
             rows = chunk.columns[self._sources[self._tokens.name][0]]
-            lengths = np.array([np.size(row) for row in rows])
-            given["attention_mask"] = np.arange(lengths.max()) < lengths[:, None]
+            given = padded_ids(self._context, rows, self._tokens.size(1))
+            given[self._tokens.name] = given.pop("input_ids")
+        pad = 0 if self._tokens and "attention_mask" in specs else None
         for name, names in self._sources.items():
             if absent := [column for column in names if column not in chunk.columns]:
                 raise chunk.error(f"the column {absent[0]!r} is missing")
-            if self._images and name == self._image_input:
-                given[name] = self._images.load(chunk)
-            elif len(names) == 1:
-                given[name] = chunk.columns[names[0]]
-            else:
-                given[name] = _side_by_side([on_host(chunk.columns[column]) for column in names])
-        pad = 0 if self._tokens and "attention_mask" in specs else None
+            if name in self._pixels:
+                numbers = functools.partial(self._numbers_for, chunk, specs[name])
+                given[name] = self._pixels[name].read(chunk, numbers)
+            elif name not in given:
+                given[name] = _side_by_side(chunk, names)
         feeds = {
             name: self._fitted(chunk, specs[name], given[name], pad)
             for name in specs
@@ -104,6 +103,9 @@ class InputReader:
                 specs[name], shape, feeds.get("attention_mask"), self._context
             )
         return feeds
+
+    def _numbers_for(self, chunk: Chunk, spec: Input) -> Column:
+        return self._fitted(chunk, spec, _side_by_side(chunk, self._sources[spec.name]), None)
 
     def _is_ragged(self, chunk: Chunk) -> bool:
         """Token ids as lists, which may differ in length and are not padded yet."""
@@ -125,7 +127,7 @@ class InputReader:
         )
         if spec is self._tokens and has_words and wants_text:
             self._text = TextEncoder(self._context, first, spare, spec.size(1))
-            self.settings |= {"tokenizer": str(self._text.path), "text_columns": self._text.columns}
+            self.settings |= self._text.settings
             return
         if len(images) == 1 and len(spec.dims or ()) == 4:
             spare = images
@@ -174,7 +176,10 @@ class InputReader:
         )
 
 
-def _side_by_side(columns: list[Any]) -> Any:
+def _side_by_side(chunk: Chunk, names: list[str]) -> Column:
+    if len(names) == 1:
+        return chunk.columns[names[0]]
+    columns = [on_host(chunk.columns[name]) for name in names]
     if any(column.dtype.kind in "OUS" for column in columns):
         columns = [column.astype(object) for column in columns]
     return np.stack(columns, 1)

@@ -1,13 +1,13 @@
 """Opens any kind of data as a stream of batches."""
 
 import dataclasses
-import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ortmetrics._data import decoder, delimited, image_files, numpy_files, records
+from ortmetrics._data import delimited, image_files, numpy_files, records
+from ortmetrics._data.batch_size import default_batch_size
 from ortmetrics._data.chunks import Chunk, Stream, limited, rebatched
 from ortmetrics._data.in_memory import open_in_memory
 from ortmetrics._data.labels import DEFAULT_NAMES
@@ -18,29 +18,25 @@ from ortmetrics._subject import Subject
 _FORMATS = (
     ".npz, .npy, .parquet, .jsonl, .csv, .tsv or .txt files, or a folder of .npy files or images"
 )
-_INPUT_BYTES = 20 << 20
-_SCORE_BYTES = 256 << 20
 _WINDOW_TOKENS = {False: 1024, True: 8192}  # in a batch, by whether there is a GPU
-_LARGEST_BATCH = 1024
-_SEQUENCE_BATCH = 32
 
 
-def open_data(data: Any, subject: Subject, frozen: int | None, on_gpu: bool) -> Stream:
-    """`frozen` is the one batch size that the model takes, if there is only one."""
+def open_data(data: Any, subject: Subject, required: int | None, on_gpu: bool) -> Stream:
+    """`required` is a batch size that holds even for data that comes in batches of its own."""
     options = subject.options
-    size = frozen or options.batch_size or _default_batch_size(subject)
+    size = required or default_batch_size(subject)
     try:
         stream = _open(data, subject, size)
     except OSError as error:
         raise DataError(f"cannot read {error.filename}: {error.strerror}") from None
-    if stream.is_text and not (frozen or options.batch_size):
+    if stream.is_text and not required:
         size = max(_WINDOW_TOKENS[on_gpu] // stream.settings["window"], 1)
     if not stream.is_text and (options.window or options.stride):
         raise OptionError(
             "window and stride apply only to running text: a .txt file, om.Text, or token ids"
         )
     chunks = limited(_with_clear_errors(stream.chunks), options.limit)
-    if frozen or options.batch_size or not stream.batched:
+    if required or not stream.batched:
         chunks = rebatched(chunks, size)
         stream.settings["batch_size"] = size
     return dataclasses.replace(stream, chunks=chunks)
@@ -89,22 +85,3 @@ def _with_clear_errors(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         raise DataError(
             f"cannot read {error.filename or 'the data'}: {error.strerror or error}"
         ) from error
-
-
-def _default_batch_size(subject: Subject) -> int:
-    """From the graph alone, so that a run does not depend on the form that its data takes."""
-    tokens = decoder.token_input(subject.inputs)
-    names = [spec.name for spec in subject.inputs]
-    unmasked = "input_ids" in names and "attention_mask" not in names
-    if tokens and unmasked and not tokens.size(1) and not decoder.predicts_tokens(subject):
-        return 1  # padding would change the results
-    sizes = [_LARGEST_BATCH]
-    shapes = [(spec.dims, spec.dtype.itemsize, _INPUT_BYTES) for spec in subject.inputs]
-    for dims, itemsize, budget in [*shapes, (subject.scores.dims, 4, _SCORE_BYTES)]:
-        fixed = [dim for dim in (dims or ())[1:] if isinstance(dim, int)]
-        sizes.append(budget // max(math.prod(fixed) * itemsize, 1))
-        if dims is None or len(fixed) < len(dims) - 1 or tokens:
-            sizes.append(_SEQUENCE_BATCH)
-    if len(subject.scores.row_dims) > 1:
-        sizes.append(_SEQUENCE_BATCH // 4)
-    return 1 << (max(min(sizes), 1).bit_length() - 1)

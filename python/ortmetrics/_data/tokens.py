@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ortmetrics._data import decoder
 from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.labels import require_column
 from ortmetrics._errors import DataError, OptionError, import_extra, listing
@@ -47,6 +48,13 @@ def context_length(subject: Subject) -> int | None:
     return length or subject.genai_config.get("context_length")
 
 
+def padding_changes_results(subject: Subject) -> bool:
+    tokens = decoder.token_input(subject.inputs)
+    names = [spec.name for spec in subject.inputs]
+    unmasked = "input_ids" in names and "attention_mask" not in names
+    return bool(tokens and unmasked and not tokens.size(1) and not decoder.predicts_tokens(subject))
+
+
 class TextEncoder:
     def __init__(
         self, subject: Subject, chunk: Chunk, spare: list[str], length: int | None
@@ -73,6 +81,16 @@ class TextEncoder:
         self._tokenizer.enable_padding(
             pad_id=next((i for i in pad_ids if i is not None), 0), length=length
         )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"tokenizer": str(self.path), "text_columns": self.columns}
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.truncated:
+            return []
+        return [f"{self.truncated:,} texts were cut to {self.longest} tokens"]
 
     def encode(self, chunk: Chunk) -> dict[str, NDArray[np.int64]]:
         texts = [chunk.columns[name].tolist() for name in self.columns]
@@ -115,3 +133,9 @@ def _text_columns(subject: Subject, chunk: Chunk, spare: list[str]) -> list[str]
             f"text_columns to one or two of {listing(texts or spare)}"
         )
     return texts
+
+
+def padded_ids(subject: Subject, rows: NDArray[Any], length: int | None) -> dict[str, NDArray[Any]]:
+    """Lists of token ids as `input_ids` and `attention_mask`. `length` is the model's, if fixed."""
+    lengths = np.array([np.size(row) for row in rows])
+    return {"input_ids": rows, "attention_mask": np.arange(lengths.max()) < lengths[:, None]}

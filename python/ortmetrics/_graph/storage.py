@@ -74,6 +74,12 @@ def weight_locations(model: onnx.ModelProto) -> Iterator[onnx.StringStringEntryP
             yield from (entry for entry in tensor.external_data if entry.key == "location")
 
 
+def files_of(model: onnx.ModelProto, path: Path | None) -> list[Path]:
+    """The model's own file, if it has one, and those of its external weights."""
+    locations = {entry.value for entry in weight_locations(model)}
+    return [*([path] if path else []), *(_folder_of(path) / name for name in locations)]
+
+
 def pin_weights(model: onnx.ModelProto, path: Path | None) -> None:
     """Replaces each weight location with its real, absolute path, once that is known to be safe."""
     files: dict[str, str] = {}
