@@ -37,6 +37,7 @@ class Device:
     providers: tuple[str, ...]  # the one in charge first
     index: int = 0
     threads: int = 0  # 0 leaves it to ONNX Runtime
+    exact_float32: bool = False  # turns TF32 off, unless the user's provider options name it
 
     @property
     def has_cuda(self) -> bool:

@@ -1,5 +1,6 @@
 """Columns of data: NumPy arrays, or GPU tensors that stay where they are."""
 
+import sys
 from typing import Any
 
 import ml_dtypes
@@ -28,10 +29,19 @@ def as_column(value: Any) -> Column:
             value = value.float()
     if is_on_gpu(value):
         return value
+    if _is_image(value):  # NumPy would read its pixels, and lose its mode and palette
+        return object_array([value]).reshape(())
+    if isinstance(value, list | tuple) and value and _is_image(value[0]):
+        return object_array(value)
     try:
         return np.asarray(value)
     except ValueError:  # rows of different lengths
         return object_array(value)
+
+
+def _is_image(value: Any) -> bool:
+    pillow = sys.modules.get("PIL.Image")  # whoever holds an image has imported it
+    return isinstance(value, getattr(pillow, "Image", ()))
 
 
 def object_array(items: Any) -> NDArray[np.object_]:
