@@ -80,6 +80,18 @@ class BatchMaker:
         return bool(self._label_column or self._subject.options.shift_labels)
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """How the data was read, as the report states it."""
+        settings = dict(self.reader.settings)
+        if self._label_column and not self._is_text:
+            settings["label_column"] = self._label_column
+        return settings
+
+    @property
+    def notes(self) -> list[str]:
+        return self.reader.notes
+
+    @property
     def reader(self) -> InputReader:
         assert self._readers[0]
         return self._readers[0]
