@@ -34,8 +34,11 @@ class Preprocessing:
     std: tuple[float, ...] = (1.0,)
     # torchvision and timm round a crop's odd margin to even; Hugging Face rounds it down.
     floor_crop: bool = False
+    channel_order: str = "RGB"
 
     def __post_init__(self) -> None:
+        if self.channel_order not in ("RGB", "BGR"):
+            raise OptionError(f"channel_order is {self.channel_order!r}, not 'RGB' or 'BGR'")
         if self.interpolation not in INTERPOLATIONS:
             raise OptionError(
                 f"interpolation is {self.interpolation!r}, not one of {listing(INTERPOLATIONS)}"
@@ -71,7 +74,7 @@ class Preprocessing:
         pixels *= np.float32(self.scale)
         pixels -= mean
         pixels /= std
-        return pixels
+        return pixels[::-1] if self.channel_order == "BGR" else pixels
 
 
 def preprocessing_for(subject: Subject) -> Preprocessing:
