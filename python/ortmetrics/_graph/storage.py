@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError
 
 from ortmetrics._errors import ModelError, OptionError
 from ortmetrics._files import replacing
+from ortmetrics._read_files import ReadFiles
 
 Model = str | os.PathLike[str] | onnx.ModelProto
 
@@ -106,13 +107,17 @@ def confine_weights(model: onnx.ModelProto, path: Path | None) -> None:
         _confined(location, path)
 
 
-def save_model(model: onnx.ModelProto, source: Path | None, target: Path) -> None:
+def save_model(
+    model: onnx.ModelProto, source: Path | None, target: Path, reads: ReadFiles | None = None
+) -> None:
     """Beside its source, a model shares the weights. Elsewhere, it takes a copy of them."""
     entries = list(weight_locations(model))
     files = {name: _weight_file(name, source) for name in {entry.value for entry in entries}}
     protected = [*files.values(), *([source] if source else [])]
     if target.exists() and any(target.samefile(file) for file in protected):
         raise OptionError(f"saving to {target} would overwrite the source model or its weights")
+    if reads:
+        reads.check_output(target)
     if target.parent.resolve() != _folder_of(source).resolve():
         copies = {name: _copy_beside(file, Path(name).name, target) for name, file in files.items()}
         for entry in entries:

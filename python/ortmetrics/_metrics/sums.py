@@ -62,6 +62,10 @@ class Block:
     # A confusion matrix too large to be dense comes as a (cell, weight) pair for each row.
     listed: bool = False
 
+    @property
+    def is_by_class(self) -> bool:
+        return self.columns[0].endswith(("support", "predicted"))
+
 
 class Accumulator:
     """Adds up a graph's outputs batch by batch, in memory that the data's length cannot grow."""
@@ -73,7 +77,20 @@ class Accumulator:
         self._pending: list[list[NDArray[Any]]] = [[] for _ in blocks]
         self._pending_cells = 0
 
-    def add(self, outputs: Sequence[NDArray[Any]], group_names: Sequence[str] = ()) -> None:
+    def admit(self, group_names: Sequence[str], classes: int | None) -> None:
+        """Before a batch runs, refuses it if its groups' tables would take too much memory."""
+        count = len(self._groups) + sum(name not in self._groups for name in group_names)
+        widths = [len(b.columns) for b in self._blocks if b.by_group and b.is_by_class]
+        if count > MAX_GROUPS or count * (classes or 0) * max(widths, default=0) > MAX_GROUP_CELLS:
+            raise DataError(f"too many groups: the limit is {MAX_GROUPS:,}")
+
+    def add(
+        self,
+        outputs: Sequence[NDArray[Any]],
+        group_names: Sequence[str] = (),
+        groups: NDArray[np.int64] | None = None,
+    ) -> None:
+        """`groups` is each real sample's index into `group_names`."""
         for position, (block, output) in enumerate(zip(self._blocks, outputs, strict=True)):
             if block.listed:
                 self._pending[position].append(output)

@@ -28,6 +28,7 @@ class PerSampleWriter:
         self._names = names and pa.array(names if as_parquet else list(map(_inert, names)))
         self._writer: Any = None
         self._samples = 0
+        self.problem: str | None = None  # a note for the report, once writing has failed
 
     def write(self, batch: Batch, facts: Mapping[str, Any]) -> None:
         rank = facts["rank"].reshape(len(facts["rank"]), -1)

@@ -50,7 +50,10 @@ class Run:
         samples: int,
         partial: bool,
         notes: list[str],
+        *,
+        wait: bool = True,
     ) -> Run:
+        """The progress bar does not `wait` for the weights to be hashed."""
         model = str(subject.path) if subject.path else None
         settings = storage.plain(subject.settings | settings)
         return cls(
