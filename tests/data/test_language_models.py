@@ -8,7 +8,11 @@ import pytest
 from scipy.special import log_softmax
 
 import ortmetrics as om
-from ortmetrics._data import windows
+from ortmetrics._data import running_text
+from ortmetrics._data.tokenizer import Tokenizer
+from ortmetrics._data.tokenizer_files import tokenizer_files
+from ortmetrics._options import Options
+from ortmetrics._subject import Subject
 from support.models import counts, language_model, parse, save, scores_of, word_tokenizer
 
 IDS = np.random.default_rng(0).integers(2, 300, size=101)
@@ -54,29 +58,52 @@ def test_a_file_a_string_and_ids_agree(tmp_path):
     assert om.validate(path, om.Text(text), ["perplexity", "top5"]).samples == 5
 
 
-def test_text_in_blocks_gets_the_ids_of_the_whole(monkeypatch):
-    from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
+def merging_model():
+    """BPE whose merges cross spaces and build long runs, so that a careless cut shows."""
+    merges = [
+        "t h",
+        "th e",
+        "▁ c",
+        "a t",
+        "▁c at",
+        "a a",
+        "aa aa",
+        "aaaa aaaa",
+        "▁ ▁",
+        "s ▁",
+        "Ġ Ġ",
+    ]
+    letters = [*"thecas.▁Ġ\nĊé日", "[UNK]"]
+    pieces = letters + [merge.replace(" ", "") for merge in merges]
+    vocabulary = {piece: i for i, piece in enumerate(pieces)}
+    return {"type": "BPE", "vocab": vocabulary, "merges": merges, "unk_token": "[UNK]"}
 
-    rng = np.random.default_rng(1)
-    text = "".join(
-        rng.choice(["the", " cat", "s", "  ", "\n\n", "é", "日本", "🙂", "a" * 90, "."], 4000)
-    )
-    monkeypatch.setattr(windows, "_BLOCK_CHARACTERS", 200)
-    monkeypatch.setattr(windows, "_CONTEXT_CHARACTERS", 100)
-    for splitter in (
-        pre_tokenizers.ByteLevel(),
-        pre_tokenizers.Metaspace(prepend_scheme="first", split=False),
-    ):
-        tokenizer = Tokenizer(models.BPE())
-        tokenizer.pre_tokenizer = splitter
-        tokenizer.train_from_iterator(
-            [text], trainers.BpeTrainer(vocab_size=60, special_tokens=["<s>"], show_progress=False)
-        )
-        tokenizer.post_processor = processors.TemplateProcessing(
-            "<s> $A", special_tokens=[("<s>", 0)]
-        )
-        blocks = [ids for ids, _ in windows._tokenized(text, tokenizer)]
-        assert len(blocks) > 20 and np.concatenate(blocks).tolist() == tokenizer.encode(text).ids
+
+@pytest.mark.parametrize(
+    "splitter",
+    [
+        {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False},
+        {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True},
+        {
+            "type": "Split",
+            "pattern": {"Regex": "a{1,3}|\\s+"},
+            "behavior": "Isolated",
+            "invert": False,
+        },
+        {"type": "WhitespaceSplit"},
+    ],
+)
+def test_text_in_blocks_gets_the_ids_of_the_whole(tmp_path, monkeypatch, splitter):
+    words = ["the", " cat", "s", "  ", "\n\n", "é", "日本", "🙂", "a" * 90, ".", " " * 70]
+    text = "".join(np.random.default_rng(1).choice(words, 4000))
+    monkeypatch.setattr(running_text, "_BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr(running_text, "_CONTEXT_CHARACTERS", 100)
+    word_tokenizer([], tmp_path, model=merging_model(), pre_tokenizer=splitter)
+    subject = Subject(save(language_model(), tmp_path), None, Options())
+    tokenizer = Tokenizer(tokenizer_files(subject))
+    pieces = running_text.pieces_of_string(text)
+    blocks = [ids for ids, _ in running_text.tokenized(pieces, tokenizer)]
+    assert len(blocks) > 20 and np.concatenate(blocks).tolist() == tokenizer.plain_ids(text)
 
 
 def test_batches_of_token_ids_must_say_whether_to_shift():

@@ -95,15 +95,32 @@ def counts(report, name="top1"):
     return report[name].correct, report[name].total
 
 
-def word_tokenizer(words, folder):
-    """Id 0 pads, id 1 is unknown, and the words follow."""
-    from tokenizers import Tokenizer, models, pre_tokenizers
+def word_tokenizer(words, folder, opening=(), closing=(), **parts):
+    """Id 0 pads, id 1 is unknown, and the words follow. Every version of tokenizers reads it.
 
+    `opening` and `closing` are the words to put around each text. `parts` go into the file.
+    """
     vocabulary = {word: i for i, word in enumerate(["[PAD]", "[UNK]", *words])}
-    tokenizer = Tokenizer(models.WordLevel(vocabulary, "[UNK]"))
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    stored = {
+        "version": "1.0",
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "[UNK]"},
+    }
+    if opening or closing:
+        single = [{"SpecialToken": {"id": word, "type_id": 0}} for word in (*opening, *closing)]
+        single.insert(len(opening), {"Sequence": {"id": "A", "type_id": 0}})
+        stored["post_processor"] = {
+            "type": "TemplateProcessing",
+            "single": single,
+            "pair": [*single, {"Sequence": {"id": "B", "type_id": 1}}],
+            "special_tokens": {
+                word: {"id": word, "ids": [vocabulary[word]], "tokens": [word]}
+                for word in (*opening, *closing)
+            },
+        }
     folder.mkdir(parents=True, exist_ok=True)
-    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer.json").write_text(json.dumps(stored | parts))
 
 
 def language_model(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ortmetrics._data import model_types
 from ortmetrics._data.arrays import Column, on_host
 from ortmetrics._errors import ModelError
 from ortmetrics._subject import Input, Subject
@@ -45,9 +46,13 @@ def predicts_tokens(subject: Subject) -> bool:
 
 
 def derive(
-    spec: Input, shape: Sequence[int], mask: Column | None, subject: Subject
+    spec: Input,
+    shape: Sequence[int],
+    mask: Column | None,
+    subject: Subject,
+    ids: Column | None = None,
 ) -> NDArray[Any]:
-    """`shape` is that of the token ids."""
+    """`shape` is that of the token `ids`."""
     if _is_cache(spec):
         return np.zeros(_empty_cache_shape(spec, shape[0], subject), spec.dtype)
     if spec.name == "use_cache_branch":
@@ -58,7 +63,7 @@ def derive(
         return np.zeros(shape, spec.dtype)
     attended = np.ones(shape, spec.dtype) if mask is None else on_host(mask)
     if spec.name == "position_ids":
-        return np.maximum(attended.cumsum(1) - 1, 0).astype(spec.dtype)
+        return _positions(attended != 0, ids, subject).astype(spec.dtype)
     return attended
 
 
@@ -70,6 +75,16 @@ def shifted(labels: NDArray[Any], mask: Column | None, ignored: int) -> NDArray[
         attended = on_host(mask) != 0
         result[:, :-1][~(attended[:, :-1] & attended[:, 1:])] = ignored
     return result
+
+
+def _positions(attended: NDArray[np.bool_], ids: Column | None, subject: Subject) -> NDArray[Any]:
+    """An encoder's own default. Other models count the attended tokens, as generation does."""
+    if (padding := model_types.padding_position(subject)) is not None:
+        counted = attended if ids is None else on_host(ids) != padding
+        return counted.cumsum(1) * counted + padding
+    if (first := model_types.FIRST_POSITIONS.get(model_types.type_of(subject))) is not None:
+        return np.tile(first + np.arange(attended.shape[1]), (len(attended), 1))
+    return np.maximum(attended.cumsum(1) - 1, 0)
 
 
 def _is_cache(spec: Input) -> bool:

@@ -1,0 +1,63 @@
+"""Finds the columns of a table that hold its text."""
+
+import re
+
+from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.labels import require_column
+from ortmetrics._errors import DataError, OptionError, listing
+from ortmetrics._subject import Subject
+
+_PAIRS = [
+    ("sentence1", "sentence2"),
+    ("premise", "hypothesis"),
+    ("question1", "question2"),
+    ("question", "sentence"),
+    ("text", "text_pair"),
+]
+
+
+def choose_text_columns(subject: Subject, chunk: Chunk, spare: list[str]) -> list[str]:
+    """One column, or the two of a pair. `spare` are the columns with no other use."""
+    if given := subject.options.text_columns:
+        if len(given) > 2:
+            raise OptionError("text_columns takes one column, or the two of a pair")
+        return [require_column(chunk, [name], "the text") for name in given]
+    texts = columns_of_text(chunk, spare)
+    if pair := as_pair(texts):
+        return pair
+    if len(texts) != 1:
+        raise DataError(
+            f"{chunk.source} has no 'input_ids', and which column holds the text is unclear; set "
+            f"text_columns to one or two of {listing(texts or spare)}"
+        )
+    return texts
+
+
+def columns_of_text(chunk: Chunk, spare: list[str]) -> list[str]:
+    """Among several columns, one of numerals does not count."""
+    pattern = "" if len(spare) == 1 else r"[^\d\s.,+-]"
+    found = []
+    for name in spare:
+        cells = chunk.columns[name]
+        if cells.ndim == 1 and any(isinstance(c, str) and re.search(pattern, c) for c in cells):
+            found.append(name)
+    return found
+
+
+def as_pair(names: list[str]) -> list[str] | None:
+    """The names in their order, if they are those of a usual pair."""
+    by_lower = {name.lower(): name for name in names}
+    for pair in _PAIRS:
+        if by_lower.keys() == set(pair):
+            return [by_lower[name] for name in pair]
+    return None
+
+
+def texts_in(chunk: Chunk, name: str) -> list[str]:
+    if name not in chunk.columns:
+        raise chunk.error(f"the column {name!r} is missing")
+    cells = chunk.columns[name].tolist()
+    for row, cell in enumerate(cells):
+        if not isinstance(cell, str):
+            raise chunk.error(f"{name!r} is {cell!r:.80}, which is not text", row)
+    return cells
