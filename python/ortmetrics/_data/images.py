@@ -1,22 +1,39 @@
-"""Decodes images, and prepares them as the model's training pipeline did."""
+"""The steps that turn an image into a model's input."""
 
 import dataclasses
-import io
 import math
-from pathlib import Path
-from typing import Any
+import operator
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ortmetrics._errors import DataError, OptionError, import_extra, listing
-from ortmetrics._files import read_json
-from ortmetrics._subject import Subject
+from ortmetrics._data.image_decoding import eight_bit, opened
+from ortmetrics._errors import OptionError, listing
 
 MAX_PIXELS = 150_000_000
-SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-_FORMATS = ["BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP"]
 INTERPOLATIONS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # Pillow's order
+
+Size = int | tuple[int, int]
+
+_CHOICES = {
+    "interpolation": INTERPOLATIONS,
+    "channel_order": ("RGB", "BGR"),
+    "keep_ratio": ("cover", "contain"),
+}
+
+
+class _Default:
+    """Marks a step that was not given. It reads as its value, and a config's step replaces it."""
+
+
+class _DefaultName(_Default, str): ...
+
+
+class _DefaultNumber(_Default, float): ...
+
+
+class _DefaultNumbers(_Default, tuple[float, ...]): ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,149 +41,161 @@ class Preprocessing:
     """Turn upright, resize, crop the centre, multiply by `scale`, subtract `mean`, divide by `std`.
 
     `resize` is the shorter side, or (height, width). `crop` is a side, or (height, width).
+    `mean` and `std` are in RGB order, as `channel_order` applies last.
+
+    A step that is left out comes from the config beside the model, if there is one.
+    False turns off that config's `resize` or `crop`.
     """
 
-    resize: int | tuple[int, int] | None = None
-    crop: int | tuple[int, int] | None = None
-    interpolation: str = "bilinear"
-    scale: float = 1 / 255
-    mean: tuple[float, ...] = (0.0,)
-    std: tuple[float, ...] = (1.0,)
+    resize: Size | Literal[False] | None = None
+    crop: Size | Literal[False] | None = None
+    interpolation: str = _DefaultName("bilinear")
+    scale: float = _DefaultNumber(1 / 255)
+    mean: tuple[float, ...] = _DefaultNumbers([0.0])
+    std: tuple[float, ...] = _DefaultNumbers([1.0])
     # torchvision and timm round a crop's odd margin to even; Hugging Face rounds it down.
-    floor_crop: bool = False
-    channel_order: str = "RGB"
+    floor_crop: bool | None = None
+    channel_order: str = _DefaultName("RGB")
+    keep_ratio: str | None = None  # the image covers `resize`, or is contained in it
+    white_background: bool | None = None  # behind transparent pixels
+    reduce_labels: bool | None = None  # in masks, 0 and 255 are ignored and class ids start at 1
 
     def __post_init__(self) -> None:
-        if self.channel_order not in ("RGB", "BGR"):
-            raise OptionError(f"channel_order is {self.channel_order!r}, not 'RGB' or 'BGR'")
-        if self.interpolation not in INTERPOLATIONS:
-            raise OptionError(
-                f"interpolation is {self.interpolation!r}, not one of {listing(INTERPOLATIONS)}"
-            )
-        for name in ("resize", "crop"):
-            size = getattr(self, name)
-            if size is not None and not (
-                min(_pair(size)) > 0 and math.prod(_pair(size)) <= MAX_PIXELS
-            ):
-                raise OptionError(f"{name} is {size}, but must be 1 to {MAX_PIXELS:,} pixels")
-        if 0 in self.std or not {len(self.mean), len(self.std)} <= {1, 3}:
-            raise OptionError("mean and std take one or three numbers, and std cannot be 0")
+        for name, value in self.given.items():
+            if name in _CHOICES and value not in _CHOICES[name]:
+                raise OptionError(f"{name} is {value!r}, not one of {listing(_CHOICES[name])}")
+            if name in ("resize", "crop") and value is not False:
+                object.__setattr__(self, name, _checked_size(name, value))
+            if name in ("mean", "std"):
+                object.__setattr__(self, name, _checked_numbers(name, value, (1, 3)))
+            if name == "scale":
+                object.__setattr__(self, name, _checked_numbers(name, value, (1,))[0])
+        if 0 in self.std or self.scale == 0:
+            raise OptionError("scale and std cannot be 0")
 
-    def apply(self, source: Path | bytes, channels: int) -> NDArray[np.float32]:
-        """As [channels, height, width]."""
-        image = _decoded(source, channels)
+    @property
+    def given(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if value is not None and not isinstance(value, _Default)
+        }
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The rarer steps appear only where they act."""
+        settings = {
+            "resize": self.resize or None,
+            "crop": self.crop or None,
+            "interpolation": str(self.interpolation),
+            "scale": float(self.scale),
+            "mean": list(self.mean),
+            "std": list(self.std),
+            "floor_crop": bool(self.floor_crop),
+        }
+        if self.channel_order != "RGB":
+            settings["channel_order"] = self.channel_order
+        for name in ("keep_ratio", "white_background", "reduce_labels"):
+            if value := getattr(self, name):
+                settings[name] = value
+        return settings
+
+    def over(self, base: Self) -> Self:
+        """`base`, with the steps that were given here in place of its own."""
+        if self.resize is not None:  # how to read the base's size says nothing about this one
+            base = dataclasses.replace(base, keep_ratio=None)
+        steps = dataclasses.replace(base, **self.given)
+        needs = {"interpolation": "resize", "keep_ratio": "resize", "floor_crop": "crop"}
+        for name, needed in needs.items():
+            if self.given.get(name) and not getattr(steps, needed):
+                raise OptionError(f"{name} has no effect here, as there is no {needed}")
+        if bool(self.resize) != bool(self.crop) and steps.resize and steps.crop:
+            sides = zip(pair(steps.resize), pair(steps.crop), strict=True)
+            if any(resized < cropped for resized, cropped in sides):
+                given, other = ("resize", "crop") if self.resize else ("crop", "resize")
+                raise OptionError(
+                    f"{given}={getattr(steps, given)} with the config's {other}="
+                    f"{getattr(steps, other)} would pad the images; give both resize and crop"
+                )
+        return steps
+
+    def apply(self, source: Any, channels: int) -> NDArray[np.float32]:
+        """From a path, a file's bytes or a PIL image, to [channels, height, width]."""
+        with opened(source) as image:
+            _check_pixels(*image.size)
+            image = eight_bit(image, channels, bool(self.white_background))
         if self.resize:
-            width, height = image.size
-            if isinstance(self.resize, int):
-                short = min(width, height)
-                height, width = (int(self.resize * side / short) for side in (height, width))
-            else:
-                height, width = self.resize
-            _check_pixels(width, height)
-            image = image.resize((width, height), INTERPOLATIONS.index(self.interpolation))
+            size = self._resized(self.resize, *image.size)
+            _check_pixels(*size)
+            image = image.resize(size, INTERPOLATIONS.index(self.interpolation))
         if self.crop:
-            height, width = _pair(self.crop)
-            rounded = math.floor if self.floor_crop else round
-            left, top = rounded((image.width - width) / 2), rounded((image.height - height) / 2)
-            image = image.crop((left, top, left + width, top + height))
-        pixels = np.atleast_3d(image).transpose(2, 0, 1).astype(np.float32, order="C")
-        mean, std = (np.float32(values)[:channels, None, None] for values in (self.mean, self.std))  # type: ignore[index, arg-type]
-        pixels *= np.float32(self.scale)
-        pixels -= mean
-        pixels /= std
-        return pixels[::-1] if self.channel_order == "BGR" else pixels
+            image = self._cropped(image, *pair(self.crop))
+        return self.normalized(np.atleast_3d(image).transpose(2, 0, 1))
+
+    def normalized(self, pixels: NDArray[Any], dtype: Any = np.float32) -> NDArray[Any]:
+        """The steps that follow the crop, on [..., channels, height, width]."""
+        pixels = pixels.astype(dtype, order="C")
+        channels = pixels.shape[-3]
+        pixels *= np.array(self.scale, dtype)
+        pixels -= np.array(self.mean, dtype)[:channels, None, None]
+        pixels /= np.array(self.std, dtype)[:channels, None, None]
+        return pixels[..., ::-1, :, :] if self.channel_order == "BGR" else pixels
+
+    def _resized(self, size: Size, width: int, height: int) -> tuple[int, int]:
+        """As Pillow takes it: (width, height)."""
+        if self.keep_ratio:
+            ratios = (height / pair(size)[0], width / pair(size)[1])
+            ratio = min(ratios) if self.keep_ratio == "cover" else max(ratios)
+            return round(width / ratio), round(height / ratio)
+        if isinstance(size, int):
+            short = min(width, height)
+            return int(size * width / short), int(size * height / short)
+        return size[1], size[0]
+
+    def _cropped(self, image: Any, height: int, width: int) -> Any:
+        left, top = self._margin(image.width - width), self._margin(image.height - height)
+        cropped = image.crop((left, top, left + width, top + height))  # pads with black
+        if self.keep_ratio == "contain":  # timm's border has the mean's colour
+            mean = np.resize(self.mean, len(image.getbands()))
+            cropped.paste(tuple(round(255 * value) for value in mean), (0, 0, width, height))
+            cropped.paste(image, (-left, -top))
+        return cropped
+
+    def _margin(self, excess: int) -> int:
+        if self.floor_crop:
+            return excess // 2
+        return round(excess / 2) if excess > 0 else math.ceil(excess / 2)
 
 
-def preprocessing_for(subject: Subject) -> Preprocessing:
-    given = subject.options.preprocessing
-    if isinstance(given, Preprocessing):
-        return given
-    path = (
-        Path(given)
-        if given
-        else subject.beside("preprocessor_config.json") or subject.beside("config.json")
-    )
-    config = read_json(path) if path else {}
-    try:
-        if "pretrained_cfg" in config or "input_size" in config:
-            return _from_timm(config.get("pretrained_cfg", config))
-        if "image_mean" in config or "do_resize" in config:
-            return _from_hugging_face(config)
-    except (KeyError, TypeError, IndexError) as error:
-        raise DataError(
-            f"{path} has a preprocessing setting that is missing or not supported: {error}"
-        ) from None
-    raise OptionError(
-        "images need preprocessing: put a Hugging Face preprocessor_config.json or a timm "
-        "config.json beside the model, or give resize, crop, mean and std"
-    )
-
-
-def _from_timm(config: dict[str, Any]) -> Preprocessing:
-    height, width = config["input_size"][1:]
-    share, mode = config.get("crop_pct") or 0.875, config.get("crop_mode", "center")
-    if mode != "squash" and (mode != "center" or height != width):
-        raise TypeError(f"crop_mode {mode!r} at {height} x {width}")
-    sides = (math.floor(height / share), math.floor(width / share))
-    return Preprocessing(
-        sides if mode == "squash" else sides[0],
-        (height, width),
-        config.get("interpolation", "bilinear"),
-        mean=tuple(config["mean"]),
-        std=tuple(config["std"]),
-    )
-
-
-def _from_hugging_face(config: dict[str, Any]) -> Preprocessing:
-    def size_of(value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        return (
-            value["shortest_edge"]
-            if value.keys() == {"shortest_edge"}
-            else (value["height"], value["width"])
-        )
-
-    for unsupported in ("do_flip_channel_order", "do_pad", "rescale_offset"):
-        if config.get(unsupported):
-            raise TypeError(unsupported)
-    resize = size_of(config["size"]) if config.get("do_resize", True) else None
-    crop = size_of(config["crop_size"]) if config.get("do_center_crop") else None
-    if config.get("crop_pct") and isinstance(resize, int):  # ConvNeXt's, which ResNets use too
-        resize, crop = (
-            (int(resize / config["crop_pct"]), resize) if resize < 384 else (_pair(resize), None)
-        )
-    elif resize and not crop and isinstance(config["size"], int):
-        resize = _pair(resize)
-    normalize = config.get("do_normalize", True)
-    return Preprocessing(
-        resize,
-        crop,
-        INTERPOLATIONS[config.get("resample", 2)],
-        config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1.0,
-        tuple(np.atleast_1d(config["image_mean"] if normalize else 0.0).tolist()),
-        tuple(np.atleast_1d(config["image_std"] if normalize else 1.0).tolist()),
-        floor_crop=True,
-    )
-
-
-def _pair(size: int | tuple[int, int]) -> tuple[int, int]:
+def pair(size: Size) -> tuple[int, int]:
     return (size, size) if isinstance(size, int) else size
+
+
+def _checked_size(name: str, value: Any) -> Size:
+    try:
+        if np.ndim(value) == 0:
+            size: Size = operator.index(value)
+        else:
+            height, width = map(operator.index, value)
+            size = (height, width)
+    except (TypeError, ValueError):
+        raise OptionError(f"{name} is {value!r}, not a whole number or a pair of them") from None
+    if min(pair(size)) < 1 or math.prod(pair(size)) > MAX_PIXELS:
+        raise OptionError(f"{name} is {size}, but must be 1 to {MAX_PIXELS:,} pixels")
+    return size
+
+
+def _checked_numbers(name: str, value: Any, counts: tuple[int, ...]) -> tuple[float, ...]:
+    try:
+        numbers = tuple(np.asarray(value, float).ravel().tolist())
+    except (TypeError, ValueError, OverflowError):
+        numbers = ()
+    if len(numbers) not in counts or not all(map(math.isfinite, numbers)):
+        wanted = "one or three numbers" if 3 in counts else "a number"
+        raise OptionError(f"{name} is {value!r:.80}, but takes {wanted}")
+    return numbers
 
 
 def _check_pixels(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ValueError(f"{width} x {height} is over the limit of {MAX_PIXELS:,} pixels")
-
-
-def _decoded(source: Path | bytes, channels: int) -> Any:
-    pillow, operations = (import_extra(f"PIL.{name}", "images") for name in ("Image", "ImageOps"))
-    with pillow.open(
-        io.BytesIO(source) if isinstance(source, bytes) else source, formats=_FORMATS
-    ) as image:
-        _check_pixels(*image.size)
-        image.load()
-        operations.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I;16"):  # converting would clip it to white
-            image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        return image.convert("L" if channels == 1 else "RGB")

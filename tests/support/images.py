@@ -1,0 +1,33 @@
+"""Shows the pixels that reach a model."""
+
+import numpy as np
+
+from ortmetrics._data.inputs import InputReader
+from ortmetrics._data.sources import open_data
+from ortmetrics._options import Options
+from ortmetrics._subject import Subject
+from support.models import parse
+
+
+def mean_model(dims, dtype="float"):
+    """Scores each place on axis 1 by its mean."""
+    return parse(
+        f"""g ({dtype}[{dims}] x) => (float[N, C] logits) {{
+            real = Cast <to = 1> (x)
+            rows = Reshape(real, shape)
+            logits = ReduceMean <keepdims = 0> (rows, axes)
+        }}""",
+        shape=[0, 0, -1],
+        axes=[2],
+    )
+
+
+def reader_and_chunks(model, data, **options):
+    subject = Subject(model, "top1", Options(**options))
+    chunks = list(open_data(data, subject, None, on_gpu=False).chunks)
+    return InputReader(subject, subject, chunks[0], {"labels"}), chunks
+
+
+def fed(model, data, **options):
+    reader, chunks = reader_and_chunks(model, data, **options)
+    return np.concatenate([reader.read(chunk)["x"] for chunk in chunks])
