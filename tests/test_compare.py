@@ -19,7 +19,7 @@ def candidate(tail="Identity", dims="N, 5", opset=13):
 @pytest.mark.parametrize("other", [candidate(), candidate("Softmax"), candidate(dims="16, 5")])
 def test_against_scipy(device, other):
     result = om.compare(
-        passthrough(), other, DATA, ["top1", "error1", "nll", "f1"], batch_size=64, device=device
+        passthrough(), other, DATA, ["top1", "error1", "nll", "f1"], batch_size=16, device=device
     )
     before, after = X.argmax(1) == Y, (X + NUDGE).argmax(1) == Y
     lost, gained = (before & ~after).sum(), (after & ~before).sum()

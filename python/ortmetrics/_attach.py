@@ -28,9 +28,10 @@ def attach(
     """Returns a copy of `model` that also takes `labels`, and outputs the metrics and their sums.
 
     Attaching to a grafted model adds to its metrics. The options are `output`, `axis`, `scores`,
-    `threshold`, `ignore_index` and `label_offset`; `weights` and `group_by` name further inputs.
+    `threshold`, `ignore_index` and `label_offset`, and `classes` to store their names.
+    `weights` and `group_by` name further inputs.
     """
-    settings = Options.from_keywords(options, [*SCORING, "weights", "group_by"])
+    settings = Options.from_keywords(options, [*SCORING, "weights", "group_by", "classes"])
     subject = Subject(model, metrics, settings, to_run=False)
     wanted = subject.metrics or []
     if earlier := subject.earlier:
@@ -43,13 +44,16 @@ def attach(
                     f"the model was grafted with {name}={earlier.settings[name]!r}; to change "
                     "that, attach to the original model"
                 )
-        wanted = metrics_named([*earlier.metrics, *(metric.name for metric in wanted)])
+        wanted = metrics_named([metric.name for metric in (*subject.stored_metrics, *wanted)])
         subject.options = dataclasses.replace(
             subject.options,
             weights=settings.weights or earlier.inputs.get("weights"),
             group_by=settings.group_by or earlier.inputs.get("groups"),
         )
 
+    settings.check_used(subject.settings | {"classes": subject.class_names})
+    for note in subject.notes:
+        warnings.warn(note, stacklevel=2)
     manifest = graft(subject, wanted, keep_outputs)
     renamed = {"labels": manifest.inputs["labels"]} | manifest.outputs
     for name, granted in renamed.items():

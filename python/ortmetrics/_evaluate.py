@@ -1,29 +1,22 @@
 """om.evaluate"""
 
-import contextlib
 import dataclasses
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ortmetrics._data.arrays import on_host
 from ortmetrics._data.batches import Batch
 from ortmetrics._errors import Interrupted, OptionError
-from ortmetrics._graph.scoring import BadLabel, Plan, graft_scoring
 from ortmetrics._graph.storage import Model
-from ortmetrics._loop import Feed
-from ortmetrics._metrics.definitions import LANGUAGE_DEFAULTS, Metric, metrics_named
-from ortmetrics._metrics.sums import Accumulator, Sums, by_k, with_unit_moments
+from ortmetrics._loop import Feed, real_groups
+from ortmetrics._low_accuracy import Pairs, causes
+from ortmetrics._metrics.sums import Accumulator, with_unit_moments
 from ortmetrics._options import Options, PathLike
+from ortmetrics._read_files import planning
 from ortmetrics._report.per_sample import PerSampleWriter, per_sample_facts, per_sample_file
 from ortmetrics._report.report import Report, Run
-from ortmetrics._runtime import RunFailure, Session, choose_device
+from ortmetrics._scorer import Scorer, metrics_for
 from ortmetrics._subject import Subject
-
-_HINT_SAMPLES = 64
-_HINT_BATCH = 1024  # larger ones are not worth running again
-_FEW_CLASSES = 20
 
 
 def evaluate(
@@ -50,7 +43,15 @@ def evaluate(
         return evaluate_on_ray(model, data, metrics, settings, details, workers)
     if workers is not None:
         raise OptionError("workers applies only to a Ray dataset")
-    return Evaluator(model, metrics, settings, details).run(data, per_sample)
+    with planning([Path(per_sample)] if per_sample else []):
+        return explained(*Evaluator(model, metrics, settings, details).run(data, per_sample))
+
+
+def explained(report: Report, pairs: Pairs) -> Report:
+    """With a note on why its accuracy is low, if that can be told."""
+    notes = [*report.run.notes, *causes(pairs, report.run)]
+    report.run = dataclasses.replace(report.run, notes=notes)
+    return report
 
 
 class Evaluator:
@@ -64,123 +65,52 @@ class Evaluator:
         details: bool = False,
     ) -> None:
         self._subject = Subject(model, metrics, options, needs_scores=details)
-        self._device = choose_device(options, [self._subject.model])
         self._subject.check(self._subject.metrics or [])
         self._details = details
-        self._opened: tuple[list[Metric], Plan, Session] | None = None
+        self._scorer: Scorer | None = None
 
-    def run(self, data: Any, per_sample: PathLike | None = None) -> Report:
+    def run(self, data: Any, per_sample: PathLike | None = None) -> tuple[Report, Pairs]:
         subject = self._subject
-        feed = Feed(data, [subject], self._device, needs_labels=True)
-        metrics, plan, session = self._opened = self._opened or self._open(feed, bool(per_sample))
-        accumulator = Accumulator(plan.blocks)
-        early: list[Batch] = []
-
-        def outputs_of(batch: Batch) -> list[Any]:
-            outputs = session.run(batch.feeds[0] | plan.feeds(batch))
-            plan.check(outputs)
-            return outputs
+        device = self._scorer.device if self._scorer else None
+        feed = Feed(data, [subject], needs_labels=True, device=device)
+        per_row = per_sample_facts(subject) if per_sample else []
+        if self._scorer is None:
+            self._scorer = Scorer(subject, metrics_for(subject, feed, self._details), feed, per_row)
+        scorer = self._scorer
+        names = [metric.name for metric in scorer.metrics]
+        accumulator = Accumulator(scorer.plan.blocks)
+        pairs = Pairs(subject.classes)
 
         def score(batch: Batch) -> None:
-            outputs = outputs_of(batch)
-            accumulator.add(outputs[: len(plan.blocks)], batch.group_names)
+            accumulator.admit(batch.group_names, subject.classes)
+            sums, facts = scorer.run(batch)
+            accumulator.add(sums, batch.group_names, real_groups(batch))
+            if "pairs" in facts:
+                pairs.add(facts.pop("pairs"))
             if writer:
-                writer.write(batch, dict(zip(plan.facts, outputs[len(plan.blocks) :], strict=True)))
-            if (
-                feed.samples < _HINT_SAMPLES
-                and batch.labels.ndim == 1
-                and len(batch.chunk) <= _HINT_BATCH
-            ):
-                early.append(batch)
+                writer.write(batch, facts)
 
-        def report(partial: bool, hints: Iterable[str] = ()) -> Report:
-            run = Run.of(
-                subject,
-                self._device,
-                feed.settings | plan.settings | session.settings,
-                feed.samples,
-                partial,
-                [*feed.notes, *session.notes, *hints],
-            )
+        def run_so_far(partial: bool, wait: bool = True) -> Run:
+            notes = [*subject.notes, *feed.notes, *scorer.session.notes]
+            notes += [writer.problem] if writer and writer.problem else []
+            settings = feed.settings | scorer.settings
+            return Run.of(subject, feed.device, settings, feed.samples, partial, notes, wait=wait)
+
+        def headline() -> str:
             totals = with_unit_moments(accumulator.totals())
-            return Report([metric.name for metric in metrics], run, totals, accumulator.groups())
-
-        def hits_with_offset(step: int) -> Sums:
-            trial = Accumulator(plan.blocks)
-            for batch in early:
-                labels = _moved_labels(batch, subject, step)
-                trial.add(
-                    outputs_of(dataclasses.replace(batch, labels=labels))[: len(plan.blocks)],
-                    batch.group_names,
-                )
-            return trial.totals()
+            return Report(names, run_so_far(True, wait=False), totals, {}).headline()
 
         writer: PerSampleWriter | None
         interrupted = False
         with per_sample_file(per_sample, subject) as writer:
             try:
-                feed.run(score, lambda: report(True).headline())
+                feed.run(score, headline)
             except KeyboardInterrupt:
                 interrupted = True
+        if interrupted and not feed.samples:
+            raise Interrupted(None)
+        totals = with_unit_moments(accumulator.totals())
+        report = Report(names, run_so_far(interrupted), totals, accumulator.groups())
         if interrupted:
-            raise Interrupted(report(True) if feed.samples else None)
-        hints = []
-        with contextlib.suppress(RunFailure, BadLabel):
-            hints = _offset_hints(subject, accumulator.totals(), hits_with_offset) if early else []
-        return report(False, hints)
-
-    def _open(self, feed: Feed, per_sample: bool) -> tuple[list[Metric], Plan, Session]:
-        subject = self._subject
-        metrics = subject.metrics or default_metrics(subject, feed.stream.is_text)
-        if self._details and subject.scores.form != "ids":
-            extra = ["per_class", "confusion", "curve", *["ece"] * subject.scores.has_probabilities]
-            metrics = metrics_named([*(metric.name for metric in metrics), *extra])
-        subject.check(metrics)
-        facts = per_sample_facts(subject) if per_sample else []
-        plan = graft_scoring(subject, metrics, feed.first, self._device.has_cuda, facts)
-        return metrics, plan, Session(subject.model, self._device)
-
-
-def default_metrics(subject: Subject, is_text: bool) -> list[Metric]:
-    scores, classes = subject.scores, subject.classes or 0
-    if is_text or subject.options.shift_labels:
-        return metrics_named(LANGUAGE_DEFAULTS)
-    if scores.form == "ids":
-        return metrics_named(["top1"])
-    if len(scores.row_dims) == 3:
-        return metrics_named(["top1", "miou"])
-    wanted = {
-        "top5": classes > 5,
-        "nll": scores.has_probabilities,
-        "confusion": 0 < classes <= _FEW_CLASSES,
-    }
-    return metrics_named(["top1", *(name for name, fits in wanted.items() if fits)])
-
-
-def _moved_labels(batch: Batch, subject: Subject, step: int) -> Any:
-    """Labels that would leave the range stay where they are."""
-    labels = on_host(batch.labels)
-    moved = labels.astype(np.int64) + step
-    position = moved + subject.label_offset
-    fits = (
-        (labels != subject.ignore_index)
-        & (position >= 0)
-        & (position < (subject.classes or np.inf))
-    )
-    return np.where(fits, moved, labels).astype(labels.dtype)
-
-
-def _offset_hints(subject: Subject, sums: Sums, sums_with_offset: Any) -> list[str]:
-    """When accuracy is near chance, tries the first batches again with labels one off."""
-    k = min(by_k(sums, "hits"))
-    chance = k / subject.classes if subject.classes else 0
-    if not sums["rows"] or chance >= 0.5 or sums[f"hits@{k}"] / sums["rows"] > chance + 0.1:
-        return []
-    for step in (1, -1):
-        trial = sums_with_offset(step)
-        if trial["rows"] and (share := trial[f"hits@{k}"] / trial["rows"]) > chance + 0.3:
-            return [
-                f"Accuracy is near chance, but with label_offset={subject.label_offset + step} the "
-                f"first samples score {share:.0%}. Does the model have a background class?"
-            ]
-    return []
+            raise Interrupted(report)
+        return report, pairs

@@ -10,16 +10,19 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ortmetrics._data.arrays import is_on_gpu, on_host
-from ortmetrics._data.batches import Batch, BatchMaker, frozen_batch
-from ortmetrics._data.decoder import LAST_POSITION_ONLY
+from ortmetrics._data.batch_size import batch_notes, required_batch_size
+from ortmetrics._data.batches import Batch, BatchMaker
+from ortmetrics._data.decoder import LAST_POSITION_ONLY, token_input
 from ortmetrics._data.sources import open_data
 from ortmetrics._errors import DataError, Error, ModelError
+from ortmetrics._graph.hazards import normalizes_each_batch
 from ortmetrics._graph.head import ROW_CHECK
 from ortmetrics._graph.scoring import BadConfidence, BadLabel
 from ortmetrics._report.progress import progress_bar
-from ortmetrics._runtime import Device, RunFailure
+from ortmetrics._runtime import Device, RunFailure, choose_device
 from ortmetrics._subject import Subject
 
 _PROGRESS_SECONDS = 0.2
@@ -30,30 +33,49 @@ class Feed:
     """The data for one or two models, opened and with its first batch ready."""
 
     def __init__(
-        self, data: Any, subjects: Sequence[Subject], device: Device, needs_labels: bool
+        self,
+        data: Any,
+        subjects: Sequence[Subject],
+        needs_labels: bool,
+        device: Device | None = None,
     ) -> None:
+        """Unless it is given, the device is chosen to suit the models and the first batch."""
         self._subject = subjects[0]
-        required = frozen_batch(subjects) or self._subject.options.batch_size
-        self.stream = open_data(data, self._subject, required, device.has_cuda)
+        options, models = self._subject.options, [subject.model for subject in subjects]
+        self.device = device or choose_device(options, models)
+        size = required_batch_size(subjects)
+        self._batch_notes = batch_notes(subjects, size)
+        self._batch_matters = bool(self._batch_notes) or any(map(normalizes_each_batch, models))
+        self.stream = open_data(data, self._subject, size, self.device.has_cuda)
         chunk = next(self.stream.chunks, None)
         if chunk is None:
             name = data if isinstance(data, str) or hasattr(data, "__fspath__") else "the data"
             content = "under two tokens" if self.stream.is_text else "no rows"
             raise DataError(f"{name} is empty: it has {content}")
+        self.device = device or choose_device(options, models, chunk.columns.values())
         self.maker = BatchMaker(subjects, self.stream, chunk, needs_labels)
         self.first = self.maker.make(chunk)
         self.samples = 0
 
     @property
+    def is_language(self) -> bool:
+        """Whether the labels are the next tokens."""
+        return self.stream.is_text or bool(self._subject.options.shift_labels)
+
+    @property
     def settings(self) -> dict[str, Any]:
         options = self._subject.options
-        names = ("weights", "group_by", "shift_labels", "limit")
-        given = {name: value for name in names if (value := getattr(options, name)) is not None}
-        return given | self.stream.settings | self.maker.reader.settings
+        names = ["weights", "group_by", "limit"]
+        if token_input(self._subject.inputs) and len(self._subject.scores.row_dims) == 2:
+            names.append("shift_labels")
+        settings = {name: value for name in names if (value := getattr(options, name)) is not None}
+        if self._batch_matters:
+            settings["batch_dependent"] = True
+        return settings | self.stream.settings | self.maker.settings
 
     @property
     def notes(self) -> list[str]:
-        return [*self.stream.notes, *self.maker.reader.notes]
+        return [*self.stream.notes, *self.maker.notes, *self._batch_notes]
 
     def run(self, score: Callable[[Batch], None], running_value: Callable[[], str] = str) -> None:
         """Both callbacks run on the other thread, where Ctrl-C cannot cut a batch in half."""
@@ -125,6 +147,11 @@ class Feed:
         if match := re.search(r"reference has shape .*", message):
             return ModelError(f"the two models' scores differ: {match[0]}")
         return ModelError(str(batch.chunk.error(f"the model failed: {message}")))
+
+
+def real_groups(batch: Batch) -> NDArray[np.int64] | None:
+    """Each sample's group, without the rows that pad a frozen batch."""
+    return None if batch.groups is None else batch.groups[: len(batch.chunk)]
 
 
 def _bad_label(subject: Subject, batch: Batch, classes: int | None) -> DataError:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import os
 from collections.abc import Mapping, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from ortmetrics._errors import OptionError, listing
@@ -20,6 +21,22 @@ PathLike = str | os.PathLike[str]
 
 # The options that decide what a graft computes. A grafted model remembers them.
 SCORING = ("output", "axis", "scores", "threshold", "ignore_index", "label_offset")
+
+# What each option needs of the model and the data. A run states the options that it applied.
+_APPLIES_TO = {
+    "axis": "a tensor with a class axis",
+    "scores": "scores, not to a label, class ids or the margins behind a label",
+    "chunk_rows": "scores from a row-wise head; see the manual on chunked heads",
+    "label_column": "data with a column of labels",
+    "classes": "labels of classes",
+    "feature_columns": "a table whose columns form one input",
+    "text_columns": "a column of text that the model takes, or has tokenized",
+    "tokenizer": "text that has to be tokenized",
+    "preprocessing": "images and pixels",
+    "window": "running text: a .txt file, a text column, om.Text, or token ids",
+    "stride": "running text: a .txt file, a text column, om.Text, or token ids",
+    "shift_labels": "batches of token ids, for a model that scores each position",
+}
 
 _LEAST = {"batch_size": 1, "threads": 1, "limit": 1, "window": 2, "stride": 1, "chunk_rows": 0}
 
@@ -66,6 +83,14 @@ class Options:
             )
         return cls(**keywords)
 
+    def check_used(self, settings: Mapping[str, Any]) -> None:
+        """An option that is accepted and unused would make the user believe in another result."""
+        for name, applies_to in _APPLIES_TO.items():
+            value = getattr(self, name)
+            is_given = value is not None and not (name == "chunk_rows" and value == 0)
+            if is_given and settings.get(name) is None:
+                raise OptionError(f"{name} has no effect here: it applies only to {applies_to}")
+
     def __post_init__(self) -> None:
         for name in ("axis", "ignore_index", "label_offset", *_LEAST):
             value = getattr(self, name)
@@ -81,6 +106,10 @@ class Options:
                 raise OptionError(
                     f"{name} must be a name, not {type(getattr(self, name)).__name__}"
                 )
+        if self.threshold is not None:
+            if not isinstance(self.threshold, Real) or math.isnan(self.threshold):
+                raise OptionError(f"threshold is {self.threshold!r}, but must be a number")
+            object.__setattr__(self, "threshold", float(self.threshold))
         if self.scores is not None:
             check_kind(self.scores)
         for name in ("text_columns", "feature_columns"):

@@ -7,16 +7,19 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import ray
 
 from ortmetrics import _errors
-from ortmetrics._evaluate import Evaluator
+from ortmetrics._evaluate import Evaluator, explained
 from ortmetrics._graph.storage import Model
+from ortmetrics._low_accuracy import Pairs
 from ortmetrics._metrics.definitions import metrics_named
 from ortmetrics._options import Options
 from ortmetrics._report.report import Report
 
 _CORES_FOR_EACH_WORKER = 4
+_PAIRS_FOR_EACH_BLOCK = 4096
 
 
 class _Worker:
@@ -29,7 +32,9 @@ class _Worker:
     def __call__(self, block: dict[str, Any]) -> dict[str, list[str]]:
         try:
             self._evaluator = self._evaluator or Evaluator(*self._arguments)
-            result = {"report": self._evaluator.run(block).to_dict()}
+            report, pairs = self._evaluator.run(block)
+            sample = pairs.usable()[:, :_PAIRS_FOR_EACH_BLOCK].tolist()
+            result = {"report": report.to_dict(), "pairs": sample, "classes": pairs.classes}
         except _errors.Error as error:  # Ray would bury the message in its own exception
             result = {"error": {"kind": type(error).__name__, "message": str(error)}}
         return {"result": [json.dumps(result)]}
@@ -45,13 +50,17 @@ def evaluate_on_ray(
 ) -> Report:
     if workers is not None and workers < 1:
         raise _errors.OptionError(f"workers is {workers}, but must be at least 1")
+    if options.session_options is not None:
+        raise _errors.OptionError(
+            "session_options cannot be sent to Ray's workers; give providers and threads instead"
+        )
     names = None if metrics is None else [metric.name for metric in metrics_named(metrics)]
     if not ray.is_initialized():
         ray.init()
     resources = ray.cluster_resources()
     cores, gpus = (
         int(resources.get("CPU", 1)),
-        int(resources.get("GPU", 0)) * (options.device != "cpu"),
+        int(resources.get("GPU", 0)) * _may_use_gpu(options),
     )
     workers = workers or gpus or max(cores // _CORES_FOR_EACH_WORKER, 1)
     share = (cores - 1) / workers  # one core stays free to read the data
@@ -71,12 +80,20 @@ def evaluate_on_ray(
         num_gpus=min(gpus / workers, 1),
     )
     total: Report | None = None
+    pairs = Pairs(None)
     for row in results.iter_rows():
         result = json.loads(row["result"])
         if error := result.get("error"):
             raise getattr(_errors, error["kind"])(f"in a block of the dataset: {error['message']}")
         report = Report.from_dict(result["report"])
         total = report if total is None else total + report
+        pairs.classes = result["classes"]
+        pairs.add(np.array(result["pairs"], np.int64))
     if total is None:
         raise _errors.DataError("the dataset is empty: it has no rows")
-    return total
+    return explained(total, pairs)
+
+
+def _may_use_gpu(options: Options) -> bool:
+    names = [p if isinstance(p, str) else p[0] for p in options.providers or []]
+    return not all(name.lower().startswith("cpu") for name in names or [options.device or "auto"])

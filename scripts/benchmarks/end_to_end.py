@@ -150,7 +150,7 @@ def _measure(
 ) -> Result:
     session, scorer = bench.session(model), evaluator(bench, model, metrics)
 
-    # Mostly right labels, as a real model has. Near chance, `evaluate` also looks for an offset.
+    # Half of the labels are right, as a real model's might be.
     labels = batches[0]["labels"]
     labels[::2] = session.run(None, {"x": batches[0]["x"]})[0][::2].argmax(1)
 
@@ -160,7 +160,7 @@ def _measure(
         return int((scores.argmax(1) == batches[0]["labels"]).sum())
 
     assert (
-        abs(scorer.run(batches[:1])["top1"].correct - by_numpy())
+        abs(scorer.run(batches[:1])[0]["top1"].correct - by_numpy())
         <= batches[0]["labels"].size // 10_000
     )
     bare = bench.median([forward_passes(bench, session, batches)]) / len(batches)

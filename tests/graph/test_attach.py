@@ -146,7 +146,7 @@ def test_registering_twice_is_harmless():
         ({"output": "z"}, "no tensor 'z'; its outputs are 'y'"),
         ({"axis": 2}, "axis 2 is out of range"),
         ({"scores": "probs"}, "'logits', 'log_probabilities', 'probabilities'"),
-        ({"threshold": 0.3}, "one score for each row"),
+        ({"threshold": 0.3}, "a model with two classes"),
     ],
 )
 def test_bad_arguments(arguments, message):

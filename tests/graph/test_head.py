@@ -11,6 +11,7 @@ from support.models import language_model, save
 IDS = np.random.default_rng(0).integers(300, size=230)
 CONSTANTS = {
     "cap": np.float32(3),
+    "q8": np.random.default_rng(0).integers(-9, 9, (32, 300), "i1"),
     "flat": [-1, 32],
     "back": [-1, 23, 300],
     "by_position": np.float32(np.arange(23)[:, None] / 9),
@@ -30,15 +31,17 @@ NOT_ROW_WISE = {
     "by_position": "h = MatMul(hidden, w) logits = Mul(h, by_position)",
     "two_paths": "h = MatMul(hidden, w) g = Tanh(h) logits = Add(h, g)",
     "across_rows": "h = MatMul(hidden, w) logits = CumSum(h, one)",
+    "one_scale": "logits = com.microsoft.DynamicQuantizeMatMul(hidden, q8, cap)",
 }
 
 
-def assert_same_either_way(model, device, head):
+def assert_same_either_way(model, device):
     chunked, plain = (
         om.evaluate(model, IDS, METRICS, window=23, batch_size=3, chunk_rows=n, device=device)
         for n in (16, 0)
     )
-    assert (chunked.settings["head"], plain.settings["head"]) == (head, "plain")
+    assert (chunked.settings["head"], plain.settings["head"]) == ("chunked", "plain")
+    assert om.validate(model, IDS, METRICS, window=23, chunk_rows=16, device=device).samples == 10
     tolerance = 1e-5 if device == "cpu" else 1e-3  # cuBLAS picks its arithmetic by shape
     for name in METRICS:
         assert chunked[name].value == pytest.approx(
@@ -46,10 +49,17 @@ def assert_same_either_way(model, device, head):
         )
 
 
-@pytest.mark.parametrize("name", ROW_WISE | NOT_ROW_WISE)
-def test_heads(device, name):
-    model = language_model((ROW_WISE | NOT_ROW_WISE)[name], **CONSTANTS)
-    assert_same_either_way(model, device, "chunked" if name in ROW_WISE else "plain")
+@pytest.mark.parametrize("name", ROW_WISE)
+def test_row_wise_heads(device, name):
+    assert_same_either_way(language_model(ROW_WISE[name], **CONSTANTS), device)
+
+
+@pytest.mark.parametrize("name", NOT_ROW_WISE)
+def test_other_heads_are_not_chunked(name):
+    model = language_model(NOT_ROW_WISE[name], domains=', "com.microsoft": 1', **CONSTANTS)
+    assert om.evaluate(model, IDS, window=23).settings["head"] == "plain"
+    with pytest.raises(om.OptionError, match="chunk_rows has no effect"):
+        om.evaluate(model, IDS, window=23, chunk_rows=16)
 
 
 def test_chunks_are_the_default():
@@ -66,7 +76,7 @@ def test_quantized_heads(tmp_path, form):
         quantizer = module.MatMulNBitsQuantizer(onnx.load(source), block_size=32)
         quantizer.process()
         quantizer.model.save_model_to_file(str(path), True)
-    assert_same_either_way(path, "cpu", "chunked")
+    assert_same_either_way(path, "cpu")
 
     chunked, plain = (
         om.compare(source, path, IDS, window=23, chunk_rows=n, device="cpu") for n in (16, 0)
@@ -100,7 +110,7 @@ def test_weight_only_quantization(tmp_path, weights, external):
             onnx.helper.make_node("DequantizeLinear", ["tied", "step", "zero"], ["embedded"])
         )
     onnx.save(model, path := tmp_path / "model.onnx", save_as_external_data=external)
-    assert_same_either_way(path, "cpu", "chunked")
+    assert_same_either_way(path, "cpu")
     assert om.compare(path, path, IDS, window=23, device="cpu").kl.value == 0
 
 

@@ -40,13 +40,7 @@ def test_column_labels(device):
 
 
 def test_a_background_class(device):
-    x = np.eye(1001)[[66]]
-    assert counts(evaluate(x, [65], "top1", device, label_offset=1)) == (1, 1)
-    assert "label_offset=1" in str(evaluate(x, [65], "top1", device))
-
-
-def test_no_hint_for_a_model_that_is_merely_bad():
-    assert om.evaluate(passthrough("N, 50"), labelled(300, 50, features=50), "top1").notes == []
+    assert counts(evaluate(np.eye(1001)[[66]], [65], "top1", device, label_offset=1)) == (1, 1)
 
 
 def test_the_offset_leaves_ignored_labels_ignored(device):

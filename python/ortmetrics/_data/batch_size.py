@@ -1,15 +1,41 @@
 """How many samples go into a batch."""
 
 import math
+from collections.abc import Sequence
 
 from ortmetrics._data import decoder
+from ortmetrics._data.batches import frozen_batch
 from ortmetrics._data.tokens import padding_changes_results
+from ortmetrics._errors import OptionError
+from ortmetrics._graph import hazards
 from ortmetrics._subject import Subject
 
 _INPUT_BYTES = 20 << 20
 _SCORE_BYTES = 256 << 20
 _LARGEST_BATCH = 1024
 _SEQUENCE_BATCH = 32
+
+
+def required_batch_size(subjects: Sequence[Subject]) -> int | None:
+    """A size that holds even for data that comes in batches of its own."""
+    frozen, given = frozen_batch(subjects), subjects[0].options.batch_size
+    if frozen and given and frozen != given:
+        raise OptionError(
+            f"batch_size is {given}, but has no effect: the model's batch is frozen at {frozen}"
+        )
+    one_at_a_time = any(hazards.quantizes_each_batch(subject.model) for subject in subjects)
+    return frozen or given or (1 if one_at_a_time else None)
+
+
+def batch_notes(subjects: Sequence[Subject], size: int | None) -> list[str]:
+    if not any(hazards.quantizes_each_batch(subject.model) for subject in subjects):
+        return []
+    reason = "Dynamic quantization takes its scales from the whole batch, so"
+    if size == 1:
+        return [
+            f"{reason} each sample ran alone. A larger batch_size is faster, and changes scores"
+        ]
+    return [f"{reason} a sample's scores depend on the others in its batch of {size}"]
 
 
 def default_batch_size(subject: Subject) -> int:

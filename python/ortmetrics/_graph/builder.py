@@ -89,6 +89,10 @@ class Builder:
             made.pop(name).value.name = ""
         return made
 
+    def wrap(self, value: ir.Value) -> Tensor:
+        """A value that the graph already has."""
+        return Tensor(self, value)
+
     def input(self, name: str, dtype: ir.DataType, dims: Sequence[Dim] | None) -> Tensor:
         return Tensor(self, ir.Value(name=name, type=ir.TensorType(dtype))).declared(dims)
 

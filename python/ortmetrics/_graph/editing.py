@@ -66,6 +66,12 @@ def prune(model: ir.Model) -> None:
     RemoveUnusedFunctionsPass()(model)
 
 
+def drop_unused_inputs(model: ir.Model) -> None:
+    """ONNX Runtime demands every input, whether or not a node reads it."""
+    inputs = model.graph.inputs
+    inputs[:] = [v for v in inputs if v.uses() or v.is_graph_output() or v.is_initializer()]
+
+
 def with_usable_opset(proto: onnx.ModelProto) -> onnx.ModelProto:
     """Opsets 7 and 8 lack what the sums are written in. Later ones stay as they are."""
     standard = [opset for opset in proto.opset_import if opset.domain in ("", "ai.onnx")]

@@ -7,7 +7,8 @@ import onnx_ir as ir
 from ortmetrics._graph.builder import BOOL, FLOAT, INT64, Tensor
 from ortmetrics._graph.resizing import resized
 from ortmetrics._metrics.rows import FACTS
-from ortmetrics._subject import Subject, neutral_threshold
+from ortmetrics._subject import Subject
+from ortmetrics._thresholds import convert_threshold, neutral_threshold
 from ortmetrics.reference import BAD_LABEL_RANK, IGNORED_RANK
 
 _FACT_TYPES = dict(zip(FACTS, (INT64, INT64, INT64, FLOAT, FLOAT, INT64), strict=True))
@@ -19,11 +20,8 @@ _COUNTS = {
     "nan_rows": (INT64, 0),
 }
 
-Move = Callable[[ir.Value], ir.Value]
-
-
-def _in_place(value: ir.Value) -> ir.Value:
-    return value
+# Brings a value of the model into the graph that is being built.
+Fetch = Callable[[ir.Value], Tensor]
 
 
 class Scored:
@@ -35,10 +33,10 @@ class Scored:
         tensor: Tensor,
         axis: int = 1,
         row_rank: int = 1,
-        move: Move = _in_place,
+        fetch: Fetch | None = None,
     ) -> None:
-        """The defaults suit a matrix. `move` brings a model's constant into the tensor's graph."""
-        self._move = move
+        """The defaults suit a matrix of floats that no label output overrules."""
+        self._fetch = fetch or tensor.builder.wrap
         self.subject = subject
         self.tensor = tensor
         self.axis = axis
@@ -48,47 +46,57 @@ class Scored:
         self._ignored = subject.ignore_index + subject.label_offset
 
     @classmethod
-    def of(
-        cls,
-        subject: Subject,
-        tensor: Tensor,
-        resize_to: Tensor | None = None,
-        move: Move = _in_place,
-    ) -> "Scored":
+    def of(cls, subject: Subject, fetch: Fetch, resize_to: Tensor | None = None) -> "Scored":
         """`resize_to` is labels that may be larger than a segmentation model's scores."""
         scores = subject.scores
-        axis = scores.axis
-        if scores.form == "binary":
-            tensor = _real(subject, tensor, move)
+        if scores.form == "label" and scores.ranking:
+            return cls(subject, fetch(scores.ranking), fetch=fetch)
+        tensor, axis = fetch(scores.value), scores.axis
+        if scores.form == "binary" or subject.threshold is not None:
+            tensor = _real(subject, tensor, fetch)
             tensor = tensor if tensor.dtype.itemsize == 8 else tensor.astype(FLOAT)
         if axis is None:
             tensor, axis = tensor.unsqueeze(len(scores.dims)), len(scores.dims)
         if scores.row_dims != scores.full_row_dims:
             tensor, axis = tensor.reshape(-1, scores.width or tensor.dims()[axis : axis + 1]), 1
         if resize_to:
-            tensor = resized(_real(subject, tensor, move), axis, resize_to)
-        return cls(subject, tensor, axis, len(scores.row_dims), move)
+            tensor = resized(_real(subject, tensor, fetch), axis, resize_to)
+        return cls(subject, tensor, axis, len(scores.row_dims), fetch)
 
     @property
     def classes(self) -> int | Tensor:
         return self.subject.classes or self.tensor.dims()[self.axis : self.axis + 1]
 
+    @property
+    def decides_apart(self) -> bool:
+        """Whether the prediction can be another class than the likeliest."""
+        scores, threshold = self.subject.scores, self.subject.threshold
+        if scores.form == "binary" and threshold == neutral_threshold(scores.kind):
+            return False
+        return threshold is not None or scores.ranking is not None
+
     def ranked(self) -> Tensor:
-        """What decides the prediction. A binary score competes with the threshold."""
-        if self.subject.threshold is None:
+        """What decides the prediction. With a threshold, class 1's score competes with it."""
+        scores, threshold = self.subject.scores, self.subject.threshold
+        if scores.ranking:
+            return self._fetch(scores.ranking)
+        if threshold is None:
             return self.tensor
-        return self._paired(self._filled(self.subject.threshold))
+        if scores.form == "binary":
+            return self._against(threshold, self.tensor)
+        first, second = (self.tensor.slice(column, column + 1, self.axis) for column in (0, 1))
+        cut = convert_threshold(threshold, "probabilities", scores.kind)
+        return self._against(cut, second - first if scores.kind == "logits" else second)
 
     def distribution(self) -> Tensor:
         """What the probabilities come from."""
-        if self.subject.threshold is None:
-            return _real(self.subject, self.tensor, self._move)
+        if self.subject.scores.form != "binary":
+            return _real(self.subject, self.tensor, self._fetch)
         b, kind = self.builder, self.subject.scores.kind
         if kind == "logits":
-            return self._paired(self._filled(0))
-        return self._paired(
-            1 - self.tensor if kind == "probabilities" else b.log(1 - b.exp(self.tensor))
-        )
+            return self._against(0, self.tensor)
+        negative = 1 - self.tensor if kind == "probabilities" else b.log(1 - b.exp(self.tensor))
+        return b.concatenate([negative, self.tensor], self.axis)
 
     def counts(self, labels: Tensor, ks: Sequence[int]) -> dict[str, Tensor]:
         """One accuracy op. Class ids take one k, and have no ties or NaNs."""
@@ -113,13 +121,20 @@ class Scored:
         if self.subject.scores.form == "ids":
             return self._facts_of_ids(labels)
         losses = {"nll", "confidence"} & set(wanted)
-        if not losses:
-            return self._label_stats(self.ranked(), labels, wanted)
-        if self.subject.threshold in (None, neutral_threshold(self.subject.scores.kind)):
-            return self._label_stats(self.distribution(), labels, wanted)
-        # A threshold changes the decisions, but not the probabilities.
-        decisions = self._label_stats(self.ranked(), labels, {*wanted, "above"} - losses)
-        return self._label_stats(self.distribution(), labels, {*losses, "above"}) | decisions
+        if not self.decides_apart:
+            return self._label_stats(
+                self.distribution() if losses else self.ranked(), labels, wanted
+            )
+        extra = {"prediction"} if "above_prediction" in wanted else set()
+        facts = self._label_stats(self.ranked(), labels, {*wanted, *extra, "above"} - losses)
+        if losses:
+            likely = self._label_stats(self.distribution(), labels, {*losses, "rank", "above"})
+            facts |= {name: likely[name] for name in losses} | {"probability_rank": likely["rank"]}
+        if "above_prediction" in wanted:
+            predicted = self.builder.where(facts["prediction"] < 0, 0, facts["prediction"])
+            scores = self.distribution()
+            facts["above_prediction"] = self._label_stats(scores, predicted, {"above"})["above"]
+        return facts
 
     def _label_stats(
         self, scores: Tensor, labels: Tensor, wanted: Collection[str]
@@ -155,13 +170,11 @@ class Scored:
         )
         return {"rank": rank, "above": rank, "ties": rank * 0, "prediction": ids.take(0, last)}
 
-    def _filled(self, value: float) -> Tensor:
-        return self.builder.op(
-            "Expand", self.builder.constant(value, self.tensor.dtype), self.tensor.dims()
-        )
-
-    def _paired(self, negative: Tensor) -> Tensor:
-        return self.builder.concatenate([negative, self.tensor], self.axis)
+    def _against(self, cut: float, score: Tensor) -> Tensor:
+        """Two classes: the first scores `cut`."""
+        b = self.builder
+        filled = b.op("Expand", b.constant(cut, score.dtype), score.dims())
+        return b.concatenate([filled, score], self.axis)
 
 
 def divergence(reference: Scored, candidate: Scored) -> dict[str, Tensor]:
@@ -177,18 +190,17 @@ def divergence(reference: Scored, candidate: Scored) -> dict[str, Tensor]:
     kind = "probabilities" if kinds.count("probabilities") == 2 else "logits"
     outputs = {"kl": (FLOAT, reference.row_rank), "agree": (BOOL, reference.row_rank)}
     results = b.custom("Divergence", inputs, outputs, wanted, axis=reference.axis, scores=kind)
-    if "kl" in wanted and reference.subject.options.threshold is not None:
+    if "kl" in wanted and (reference.decides_apart or candidate.decides_apart):
         inputs = [reference.ranked(), candidate.ranked()]
         results |= b.custom("Divergence", inputs, outputs, ["agree"], axis=reference.axis)
     return results
 
 
-def _real(subject: Subject, tensor: Tensor, move: Move) -> Tensor:
+def _real(subject: Subject, tensor: Tensor, fetch: Fetch) -> Tensor:
     """Integer scores with their scale applied; others as they are."""
     if tensor.value.dtype is None or not tensor.dtype.is_integer():
         return tensor
-    b = tensor.builder
-    scaling = [Tensor(b, move(value)) for value in subject.scores.scaling]
-    return (
-        b.op("DequantizeLinear", tensor, *scaling, dtype=FLOAT) if scaling else tensor.astype(FLOAT)
-    )
+    scaling = [fetch(value) for value in subject.scores.scaling]
+    if not scaling:
+        return tensor.astype(FLOAT)
+    return tensor.builder.op("DequantizeLinear", tensor, *scaling, dtype=FLOAT)

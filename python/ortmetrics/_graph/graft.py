@@ -1,5 +1,7 @@
 """The graft that `attach` leaves: named outputs for each metric and each sum."""
 
+from typing import Any
+
 import numpy as np
 import onnx_ir as ir
 
@@ -53,7 +55,7 @@ def graft(subject: Subject, metrics: list[Metric], keep_outputs: bool) -> Manife
 
     labels = encode_class_ids(subject, inputs["labels"]) if subject.class_ids else inputs["labels"]
     labels = label_positions(subject, labels)
-    scored = facts.Scored.of(subject, Tensor(b, subject.scores.value), labels if resize else None)
+    scored = facts.Scored.of(subject, b.wrap, labels if resize else None)
     if ks := accuracy_ks(subject, metrics):
         outputs = _top_k_outputs(scored, labels, metrics, ks)
     else:
@@ -75,7 +77,7 @@ def graft(subject: Subject, metrics: list[Metric], keep_outputs: bool) -> Manife
     editing.extend(model, b, list(inputs.values()), list(outputs.values()))
     manifest = Manifest(
         [metric.name for metric in metrics],
-        subject.settings,
+        _stored_settings(subject),
         subject.class_ids,
         subject.checksum,
         {role: granted[name] for role, name in wanted.items()},
@@ -83,6 +85,13 @@ def graft(subject: Subject, metrics: list[Metric], keep_outputs: bool) -> Manife
     )
     manifest.store(model)
     return manifest
+
+
+def _stored_settings(subject: Subject) -> dict[str, Any]:
+    settings = {"label_output": ""} | subject.settings
+    if subject.options.classes is not None:
+        settings["class_names"] = subject.class_names
+    return settings
 
 
 def _top_k_outputs(

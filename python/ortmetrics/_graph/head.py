@@ -53,6 +53,8 @@ class Head:
 def find_head(scores: Scores, opset: int) -> Head | None:
     if scores.form != "scores" or scores.axis != len(scores.dims) - 1 or opset < _OLDEST_OPSET:
         return None
+    if scores.label:  # it is decided from the whole scores
+        return None
     steps: list[tuple[ir.Node, int]] = []
     value: ir.Value | None = scores.value
     reshaped = False
@@ -177,6 +179,8 @@ def _product_width(node: ir.Node) -> int | None:
     shapes = [_side_shape(value) if value else () for value in node.inputs[1:]]
     sides = [shape for shape in shapes if shape is not None]
     if len(sides) < len(shapes) or number("transA", 0) or number("transBatchA", 0):
+        return None
+    if node.op_type == "DynamicQuantizeMatMul":  # it takes its scale from all the rows
         return None
     if node.op_type == "MatMulNBits":
         return number("N")

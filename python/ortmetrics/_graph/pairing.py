@@ -14,8 +14,9 @@ from ortmetrics._graph import editing, facts, scoring
 from ortmetrics._graph.builder import DOUBLE, Builder, Tensor
 from ortmetrics._graph.head import Head, over_chunks
 from ortmetrics._graph.labels import label_positions
+from ortmetrics._graph.lineage import is_constant
 from ortmetrics._graph.summing import Summer
-from ortmetrics._metrics.definitions import BAD_LABELS, Metric, facts_of, sums_for
+from ortmetrics._metrics.definitions import Metric, facts_of
 from ortmetrics._metrics.rows import Rows
 from ortmetrics._metrics.sums import SIDES
 from ortmetrics._subject import Subject
@@ -46,6 +47,9 @@ class _Trunk:
             self.links[value] = self._b.input(f"{self._side}{len(self.links)}", value.dtype, None)
         return self.links[value]
 
+    def fetch(self, value: ir.Value) -> Tensor:
+        return Tensor(self._b, self.move(value)) if is_constant(value) else self.link(value)
+
     def move(self, value: ir.Value) -> ir.Value:
         if value not in self.moved:
             self.moved[value] = self._moved(value)
@@ -67,6 +71,7 @@ class _Trunk:
         model = self.subject.model
         model.graph.outputs[:] = list(self.links)
         editing.prune(model)
+        editing.drop_unused_inputs(model)
         return [tensor.value.name or "" for tensor in self.links.values()]
 
 
@@ -79,7 +84,8 @@ def pair(subjects: Sequence[Subject], metrics: list[Metric], batch: Batch, on_gp
     first = subjects[0]
     labels = label_positions(first, inputs["labels"])
     trunks = [_Trunk(subject, b, side) for subject, side in zip(subjects, SIDES, strict=True)]
-    sums = [*sums_for(metrics), BAD_LABELS] if metrics else []
+    sums = [scoring.sums_to_run(subject, metrics) for subject in subjects]
+    with_pairs = bool(metrics) and scoring.wants_pairs(first, b.opset)
     heads = [head for subject in subjects if (head := _movable_head(subject))]
     resize = bool(metrics) and any(
         scoring.needs_resize(subject, feeds, batch.labels)
@@ -88,11 +94,10 @@ def pair(subjects: Sequence[Subject], metrics: list[Metric], batch: Batch, on_gp
 
     def score(sides: list[facts.Scored], labels: Tensor) -> dict[str, Tensor]:
         results = facts.divergence(*sides)
-        for side, scored in zip(SIDES, sides, strict=True):
+        for side, scored, side_sums in zip(SIDES, sides, sums, strict=True):
             if metrics:
-                results |= {
-                    side + name: t for name, t in scored.facts(labels, facts_of(sums)).items()
-                }
+                wanted = facts_of(side_sums) | ({"prediction"} if with_pairs else set())
+                results |= {side + name: t for name, t in scored.facts(labels, wanted).items()}
         return results
 
     chunk_rows = None
@@ -120,12 +125,7 @@ def pair(subjects: Sequence[Subject], metrics: list[Metric], batch: Batch, on_gp
         results = over_chunks(b, hidden, labels, chunk_rows, score_chunk)
         classes: int | Tensor = heads[0].classes
     else:
-        sides = [
-            facts.Scored.of(
-                t.subject, t.link(t.subject.scores.value), labels if resize else None, t.move
-            )
-            for t in trunks
-        ]
+        sides = [facts.Scored.of(t.subject, t.fetch, labels if resize else None) for t in trunks]
         results, classes = score(sides, labels), sides[0].classes
 
     summer = Summer(
@@ -140,19 +140,26 @@ def pair(subjects: Sequence[Subject], metrics: list[Metric], batch: Batch, on_gp
         summer.add_term("kl", b.where(scored, results["kl"].astype(DOUBLE), 0))
     if metrics:
         rows = [Rows(b, _facts_of(side, results), labels, classes) for side in SIDES]
-        for side, side_rows in zip(SIDES, rows, strict=True):
-            summer.add(sums, side_rows, side)
+        for side, side_rows, side_sums in zip(SIDES, rows, sums, strict=True):
+            summer.add(side_sums, side_rows, side)
         _add_differences(summer, metrics, *rows)
     summed = summer.finish(moments=True)
+    pairs = {
+        side: scoring.pairs_of(first, labels, results[f"{side}prediction"])
+        for side in (SIDES if with_pairs else ())
+    }
 
     weights = [weight for trunk in trunks for weight in trunk.weights]
     graph = ir.Graph([], [], nodes=[], initializers=weights, opset_imports=imports, name="pair")
     model = ir.Model(graph, ir_version=_IR_VERSION)
     links = [tensor for trunk in trunks for tensor in trunk.links.values()]
-    editing.extend(model, b, [*links, *inputs.values()], [item.tensor for item in summed])
+    outputs = [*(item.tensor for item in summed), *pairs.values()]
+    editing.extend(model, b, [*links, *inputs.values()], outputs)
     scoring.never_wait(model, b)
     settings = scoring.path_settings(chunk_rows, resize)
-    plan = scoring.Plan(scoring.names_of(inputs), [item.block for item in summed], (), settings)
+    plan = scoring.Plan(
+        scoring.names_of(inputs), [item.block for item in summed], list(pairs), settings
+    )
     return Pairing(model, plan, [trunk.cut() for trunk in trunks])
 
 
@@ -168,11 +175,7 @@ def _movable_head(subject: Subject) -> Head | None:
         floats = [
             v.dtype for v in product.inputs[1:] if v and v.dtype and v.dtype.is_floating_point()
         ]
-        if (
-            product.op_type
-            in ("MatMul", "Gemm", "FusedMatMul", "MatMulNBits", "DynamicQuantizeMatMul")
-            and floats
-        ):
+        if product.op_type in ("MatMul", "Gemm", "FusedMatMul", "MatMulNBits") and floats:
             head.hidden.dtype = floats[0]
     return head if head.hidden.dtype is not None else None
 

@@ -1,24 +1,25 @@
-"""Finds the tensor to score, and works out from the graph alone how to read it."""
+"""Works out from the graph alone how to read one tensor of scores or class ids."""
 
 import dataclasses
-from typing import Literal
+from typing import Any, Literal
 
 import onnx
 import onnx_ir as ir
 
 from ortmetrics._errors import ModelError, OptionError, listing
-from ortmetrics._graph import lineage, storage
+from ortmetrics._graph import classical, lineage, storage
 from ortmetrics._graph.builder import Dim
-from ortmetrics._metrics.definitions import Metric
-from ortmetrics._options import Options
+from ortmetrics._graph.label_output import LabelOutput
 from ortmetrics.ops import SCORE_KINDS, ScoreKind
 
 _T = ir.DataType
-_SCORE_TYPES = {_T.FLOAT, _T.FLOAT16, _T.BFLOAT16, _T.DOUBLE, _T.INT8, _T.UINT8}
-_ID_TYPES = {_T.INT64, _T.INT32, _T.INT16, _T.BOOL}
+SCORE_TYPES = {_T.FLOAT, _T.FLOAT16, _T.BFLOAT16, _T.DOUBLE, _T.INT8, _T.UINT8}
+ID_TYPES = {_T.INT64, _T.INT32, _T.INT16, _T.UINT32, _T.BOOL}
+_SAME_SHAPE = {"Softmax", "LogSoftmax", "Sigmoid", "Identity"}
 
-# "binary" is one score for a yes or no. "ids" are the predicted classes, best first.
-Form = Literal["scores", "binary", "ids"]
+# "binary" is one score for a yes or no. "ids" are the predicted classes, best first. With "label",
+# only the model's label counts, as its scores are margins or votes.
+Form = Literal["scores", "binary", "ids", "label"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,12 +29,20 @@ class Scores:
     dims: tuple[Dim, ...]
     axis: int | None  # None when each element is a row
     kind: ScoreKind | None
+    class_ids: list[Any] | None = None  # the model's own, in the order of its scores
+    is_chosen_from: bool = False  # the graph itself picks a class by these scores
+    own_label: ir.Value | None = None  # the output that holds the prediction
+    # Where that can differ from the highest score, `ranking` has scores that put it first.
+    label: LabelOutput | None = None
+    ranking: ir.Value | None = None
 
     @property
     def classes(self) -> int | None:
         if self.form == "binary":
             return 2
-        return self.width if self.form == "scores" else None
+        if self.form == "ids":
+            return None
+        return self.width or (len(self.class_ids) if self.class_ids else None)
 
     @property
     def width(self) -> int | None:
@@ -51,15 +60,17 @@ class Scores:
         return dims[:1] if all(dim == 1 for dim in dims[1:]) else dims
 
     @property
+    def ranks_classes(self) -> bool:
+        """Whether the classes after the first have an order too."""
+        if self.form != "scores":
+            return False
+        return self.label is None or self.label.takes_highest or self.classes == 2
+
+    @property
     def scaling(self) -> list[ir.Value]:
         """The scale of integer scores, then any zero point. Empty when the graph gives none."""
-        node = lineage.source_of(self.value, {"Identity"}).producer()
-        if not node or not node.op_type.startswith(("QuantizeLinear", "QLinear")):
-            return []
-        first = {"QuantizeLinear": 1, "QLinearConv": 6}.get(node.op_type, len(node.inputs) - 2)
-        values = [value for value in node.inputs[first : first + 2] if value]
-        constants = map(ir.convenience.get_const_tensor, values)
-        return values if all(c is not None and c.size == 1 for c in constants) else []
+        values = lineage.output_scaling(self.value)
+        return values if all(map(lineage.is_constant, values)) else []
 
     @property
     def is_integer(self) -> bool:
@@ -70,6 +81,11 @@ class Scores:
         return self.kind is not None and (not self.is_integer or bool(self.scaling))
 
     def require_kind(self, purpose: str) -> ScoreKind:
+        if self.form == "label":
+            raise OptionError(
+                f"{purpose} needs probabilities, and this model decides by margins or votes; "
+                "export one that has probabilities, such as a calibrated one"
+            )
         if self.kind is None:
             raise OptionError(
                 f"{purpose} depends on what {self.value.name!r} holds, and the graph does not "
@@ -83,37 +99,45 @@ class Scores:
         return self.kind
 
 
-def find_scores(
-    model: ir.Model, options: Options, metrics: list[Metric] | None, needs_scores: bool
+def read_scores(
+    model: ir.Model, value: ir.Value, axis: int | None, kind: ScoreKind | None
 ) -> Scores:
-    """Class ids give way to the scores they were chosen from, when the metrics need more."""
-    value = _named(model, options.output) if options.output else _only_candidate(model.graph)
-    value = _unzipped(value)
-    axis = options.axis
-    if chooser := _chooser_of(value):
-        ids = _ids(model, value, chooser, axis)
-        suffice = all(metric.k and metric.k <= (ids.width or 1) for metric in metrics or [])
-        number = chooser.attributes.get_int
-        other_rule = number("select_last_index", 0) or not number("largest", 1)
-        if (suffice and not needs_scores) or other_rule or chooser.inputs[0] is None:
-            return ids
-        value = chooser.inputs[0]
-        axis = number("axis", 0 if chooser.op_type == "ArgMax" else -1)
-    dims = _dims_of(model, value)
-    if value.dtype in _ID_TYPES:
-        return _ids(model, value, None, axis)
-    if value.dtype not in _SCORE_TYPES:
+    """`axis` and `kind` are inferred unless they are given."""
+    dims, opset = _dims_of(model, value), model.opset_imports[""]
+    if value.dtype in ID_TYPES:
+        return read_ids(model, value, None, axis)
+    if value.dtype not in SCORE_TYPES:
         raise ModelError(
             f"{value.name!r} holds {value.dtype}, which is neither scores nor class ids"
         )
-
-    if axis is None:
-        axis = _infer_axis(value, dims, model.opset_imports[""])
-    else:
-        axis = _checked_axis(value, dims, axis)
+    axis = _infer_axis(value, dims, opset) if axis is None else _checked_axis(value, dims, axis)
     binary = axis is None or dims[axis] == 1
-    kind = options.scores or lineage.score_kind(value, binary)
-    return Scores(value, "binary" if binary else "scores", dims, axis, kind)
+    if kind is None and classical.is_classical(model):
+        kind = classical.score_kind(value, binary)
+    elif kind is None:
+        kind = lineage.score_kind(value, dims, axis, opset)
+    scores = Scores(value, "binary" if binary else "scores", dims, axis, kind)
+    sizes = [getattr(ir.convenience.get_const_tensor(v), "size", 1) for v in scores.scaling]
+    if scores.is_integer and any(size != 1 for size in sizes):
+        raise ModelError(
+            f"{value.name!r} holds integers with more than one scale, which cannot be ranked as "
+            "they are; name a float tensor as the output"
+        )
+    return scores
+
+
+def read_ids(model: ir.Model, value: ir.Value, chooser: ir.Node | None, axis: int | None) -> Scores:
+    dims = _dims_of(model, value)
+    if axis is not None:
+        axis = _checked_axis(value, dims, axis)
+    elif chooser and chooser.op_type == "TopK":
+        axis = chooser.attributes.get_int("axis", -1) % len(dims)
+    elif len(dims) > 2 and chooser and chooser.attributes.get_int("keepdims") != 0:
+        kept = chooser.attributes.get_int("axis", 0) % len(dims)
+        axis = kept if dims[kept] == 1 else None
+    if axis is not None and axis != len(dims) - 1 and dims[axis] != 1:
+        raise ModelError(f"the ids in {value.name!r} must be listed along its last axis")
+    return Scores(value, "ids", dims, axis, None, is_chosen_from=chooser is not None)
 
 
 def dims_of(value: ir.Value) -> tuple[Dim, ...] | None:
@@ -123,58 +147,14 @@ def dims_of(value: ir.Value) -> tuple[Dim, ...] | None:
     return tuple(None if isinstance(dim, int) and dim < 0 else dim for dim in dims)
 
 
-def _named(model: ir.Model, name: str) -> ir.Value:
-    graph = model.graph
-    values = (*graph.inputs, *(value for node in graph for value in node.outputs))
-    for value in values:
-        if value.name == name:
-            return value
-    raise OptionError(
-        f"the model has no tensor {name!r}; "
-        f"its outputs are {listing(v.name for v in graph.outputs)}"
-    )
-
-
-def _unzipped(value: ir.Value) -> ir.Value:
-    node = lineage.uncast(value).producer()
-    return node.inputs[0] if node and node.op_type == "ZipMap" and node.inputs[0] else value
-
-
-def _chooser_of(value: ir.Value) -> ir.Node | None:
-    source = lineage.source_of(value)
-    node = source.producer()
-    chooses = node and (node.op_type, source.index()) in (("ArgMax", 0), ("TopK", 1))
-    return node if chooses else None
-
-
-def _only_candidate(graph: ir.Graph) -> ir.Value:
-    outputs = [v for v in graph.outputs if not (v.name or "").startswith(("present", "past"))]
-    if len(outputs) == 1:
-        return outputs[0]
-
-    def holds_scores(value: ir.Value) -> bool:
-        node = lineage.source_of(value).producer()
-        if _unzipped(value) is not value:
-            return True
-        partial = _chooser_of(value) or (node and node.op_type in ("TopK", "ReduceMax"))
-        return value.dtype in _SCORE_TYPES and dims_of(value) != () and not partial
-
-    candidates = [v for v in outputs if holds_scores(v)] or [v for v in outputs if _chooser_of(v)]
-    candidates = [value for value in candidates if value.name == "logits"] or candidates
-    if len(candidates) != 1:
-        names = listing(value.name for value in candidates or graph.outputs)
-        raise OptionError(f"the model has several outputs; set output to one of {names}")
-    return candidates[0]
-
-
 def _dims_of(model: ir.Model, value: ir.Value) -> tuple[Dim, ...]:
+    if value.shape is None or value.dtype is None:
+        _infer_from_neighbours(value)
     if value.shape is None or value.dtype is None:
         inferred = onnx.shape_inference.infer_shapes(storage.to_proto(model)).graph
         for info in (*inferred.value_info, *inferred.output):
             if info.name == value.name and info.type.HasField("tensor_type"):
                 ir.serde.deserialize_value_info_proto(info, value)
-    if value.shape is None or value.dtype is None:
-        _borrow_from_neighbour(value)
     dims = dims_of(value)
     if not dims or value.dtype is None:
         raise ModelError(
@@ -184,12 +164,15 @@ def _dims_of(model: ir.Model, value: ir.Value) -> tuple[Dim, ...]:
     return dims
 
 
-def _borrow_from_neighbour(value: ir.Value) -> None:
-    """For tensors behind ops that ONNX's shape inference does not know."""
+def _infer_from_neighbours(value: ir.Value) -> None:
+    """For tensors beside ops that ONNX's shape inference does not know, or gets wrong."""
+    producer = value.producer()
+    if producer and producer.op_type in classical.CLASSIFIERS and value.index() == 1:
+        value.dtype, value.shape = _T.FLOAT, ir.Shape([None, None])
     for node in value.consumers():
         if node.op_type == "ZipMap":
             value.dtype, value.shape = _T.FLOAT, ir.Shape([None, None])
-        elif node.op_type in ("Softmax", "LogSoftmax", "Sigmoid", "Identity"):
+        elif node.op_type in _SAME_SHAPE and value.shape is None and node.outputs[0].shape:
             value.type, value.shape = node.outputs[0].type, node.outputs[0].shape
 
 
@@ -204,7 +187,7 @@ def _checked_axis(value: ir.Value, dims: tuple[Dim, ...], axis: int) -> int:
 
 
 def _infer_axis(value: ir.Value, dims: tuple[Dim, ...], opset: int) -> int | None:
-    traced = lineage.class_axis(value, len(dims), opset)
+    traced = lineage.class_axis(value, dims, opset)
     if len(dims) == 1:
         return 0 if traced == 0 and isinstance(dims[0], int) and dims[0] > 2 else None
     wide = [axis for axis in range(1, len(dims)) if dims[axis] != 1]
@@ -218,17 +201,3 @@ def _infer_axis(value: ir.Value, dims: tuple[Dim, ...], opset: int) -> int | Non
         f"the class axis of {value.name!r}, of shape {list(dims)}, is ambiguous; set axis to one "
         f"of {listing(wide)}"
     )
-
-
-def _ids(model: ir.Model, value: ir.Value, chooser: ir.Node | None, axis: int | None) -> Scores:
-    dims = _dims_of(model, value)
-    if axis is not None:
-        axis = _checked_axis(value, dims, axis)
-    elif chooser and chooser.op_type == "TopK":
-        axis = chooser.attributes.get_int("axis", -1) % len(dims)
-    elif len(dims) > 2 and chooser and chooser.attributes.get_int("keepdims") != 0:
-        kept = chooser.attributes.get_int("axis", 0) % len(dims)
-        axis = kept if dims[kept] == 1 else None
-    if axis is not None and axis != len(dims) - 1 and dims[axis] != 1:
-        raise ModelError(f"the ids in {value.name!r} must be listed along its last axis")
-    return Scores(value, "ids", dims, axis, None)

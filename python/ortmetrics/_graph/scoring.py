@@ -10,13 +10,22 @@ import onnx_ir as ir
 from ortmetrics._data.arrays import dtype_of
 from ortmetrics._data.batches import Batch
 from ortmetrics._graph import editing, facts
-from ortmetrics._graph.builder import Builder, Dim, Tensor
+from ortmetrics._graph.builder import FLOAT, LAST, Builder, Dim, Tensor
 from ortmetrics._graph.graft import accuracy_ks, counted
 from ortmetrics._graph.head import Head, find_head, over_chunks
 from ortmetrics._graph.labels import label_positions
 from ortmetrics._graph.resizing import may_need_resize
 from ortmetrics._graph.summing import Summed, Summer
-from ortmetrics._metrics.definitions import BAD_LABELS, Metric, facts_of, hits, sums_for
+from ortmetrics._metrics.definitions import (
+    BAD_LABELS,
+    OVERRULED_ROWS,
+    Metric,
+    Table,
+    Term,
+    facts_of,
+    hits,
+    sums_for,
+)
 from ortmetrics._metrics.rows import Rows
 from ortmetrics._metrics.sums import Block
 from ortmetrics._subject import Subject
@@ -24,22 +33,29 @@ from ortmetrics.ops import DOMAIN
 
 _CHUNK_BYTES = {False: 128 << 20, True: 512 << 20}  # of logits, by whether there is a GPU
 _FEWEST_CHUNK_ROWS = 16
+_PIXEL_STEP = 251  # a prime, so that it falls on no one column
 _MANY_CLASSES = 8192  # below this, a classifier's logits are no larger than its activations
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """What a scoring graph takes and gives. Its outputs are the blocks, then the per-row facts."""
+    """What a scoring graph takes and gives. Its outputs are the blocks, then the others."""
 
     inputs: Mapping[str, str]  # from "labels", "weights" and "groups" to the input's name
     blocks: Sequence[Block]
-    facts: Sequence[str]
+    others: Sequence[str]
     settings: dict[str, Any]
 
     def feeds(self, batch: Batch) -> dict[str, Any]:
         return {self.inputs[role]: value for role, value in batch.extras.items()}
 
-    def check(self, outputs: Sequence[Any]) -> None:
+    def read(self, outputs: list[Any]) -> tuple[list[Any], dict[str, Any]]:
+        """The blocks of sums, and the other outputs by name."""
+        self._check(outputs)
+        count = len(self.blocks)
+        return outputs[:count], dict(zip(self.others, outputs[count:], strict=True))
+
+    def _check(self, outputs: Sequence[Any]) -> None:
         """Raises what the nodes would have, had they waited."""
         columns = self.blocks[0].columns
         counts = outputs[0].reshape(-1, len(columns))
@@ -93,6 +109,7 @@ def head_to_chunk(subject: Subject) -> Head | None:
         head is None
         or chunk_rows == 0
         or scores.is_integer
+        or subject.threshold is not None
         or scores.row_dims != scores.full_row_dims
     ):
         return None
@@ -114,30 +131,71 @@ def path_settings(chunk_rows: int | None, resized: bool) -> dict[str, Any]:
     )
 
 
+def sums_to_run(subject: Subject, metrics: list[Metric]) -> list[Term | Table]:
+    """Those of the metrics, and the checks that every run makes."""
+    checks = [BAD_LABELS]
+    if subject.scores.label and subject.scores.form != "label":
+        checks.append(OVERRULED_ROWS)
+    return [*sums_for(metrics), *checks]
+
+
+def wants_pairs(subject: Subject, opset: int) -> bool:
+    """Whether to output labels and predictions, from which a low accuracy can be explained."""
+    if len(subject.scores.row_dims) == 1:
+        return True
+    return (subject.classes or 0) < _MANY_CLASSES and opset >= 10
+
+
+def pairs_of(subject: Subject, labels: Tensor, predictions: Tensor) -> Tensor:
+    """As one vector. Of an image's pixels, a few will do."""
+    b = labels.builder
+    if subject.scores.form == "ids":  # they predict for ignored rows too
+        ignored = labels == subject.ignore_index + subject.label_offset
+        predictions = b.where(ignored, -1, predictions.reshape(labels.dims()))
+    if len(subject.scores.row_dims) == 1:
+        return b.concatenate([labels, predictions])
+    parts = [tensor.reshape(-1) for tensor in (labels, predictions)]
+    if len(subject.scores.row_dims) > 2:
+        every_so_often = [b.ints(bound) for bound in (0, LAST, 0, _PIXEL_STEP)]
+        parts = [b.op("Slice", part, *every_so_often) for part in parts]
+    return b.concatenate(parts)
+
+
 def graft_scoring(
-    subject: Subject, metrics: list[Metric], batch: Batch, on_gpu: bool, per_row: Sequence[str]
+    subject: Subject,
+    metrics: list[Metric],
+    batch: Batch,
+    on_gpu: bool,
+    per_row: Sequence[str],
+    exposed: Mapping[str, ir.Value],
 ) -> Plan:
-    """Edits the subject's model to fit batches like this one. `per_row` are facts to output too."""
+    """Edits the subject's model to fit batches like this one.
+
+    `per_row` are facts to output too, and `exposed` are tensors of the model.
+    """
     b = editing.new_builder(subject.model)
     inputs = extra_inputs(b, batch)
     labels = label_positions(subject, inputs["labels"])
     rank = len(subject.scores.row_dims)
     resize = needs_resize(subject, batch.feeds[0], batch.labels)
-    scored = facts.Scored.of(subject, Tensor(b, subject.scores.value), labels if resize else None)
+    scored = facts.Scored.of(subject, b.wrap, labels if resize else None)
     head = None if resize else head_to_chunk(subject)
     chunk_rows = rows_per_chunk(subject, head, on_gpu) if head else None
     ks = accuracy_ks(subject, metrics)
+    with_pairs = wants_pairs(subject, b.opset)
 
-    row_facts: dict[str, Tensor] = {}
     # Where a sample has many rows, an interval needs each sample's own count.
-    if ks and rank == 1 and not head and not per_row:
+    if ks and rank == 1 and not head and not per_row and not subject.scores.label:
         counts = {
             n: t.reshape(1) for n, t in counted(scored, labels, ks).items() if "accuracy" not in n
         }
         summed = [Summed(b.concatenate(list(counts.values())), Block(list(counts)))]
+        # The predictions take a second read of the scores, which must be cheap.
+        with_pairs = (subject.classes or 0) < _MANY_CLASSES
+        row_facts = scored.facts(labels, ["prediction"])
     else:
-        sums = list(dict.fromkeys([*sums_for(metrics), hits(1), BAD_LABELS]))
-        wanted = facts_of(sums) | set(per_row)
+        sums = list(dict.fromkeys([*sums_to_run(subject, metrics), hits(1)]))
+        wanted = facts_of(sums) | set(per_row) | ({"prediction"} if with_pairs else set())
         if head and chunk_rows:
 
             def score_chunk(inner: Builder, rows: list[Tensor], part: Tensor) -> dict[str, Tensor]:
@@ -150,16 +208,24 @@ def graft_scoring(
         summer.add(sums, Rows(b, row_facts, labels, head.classes if head else scored.classes))
         summed = summer.finish(moments=True)
 
+    others = {name: row_facts[name] for name in per_row}
+    others |= {name: readable(b.wrap(value)) for name, value in exposed.items()}
+    if with_pairs:
+        others["pairs"] = pairs_of(subject, labels, row_facts["prediction"])
     subject.model.graph.outputs.clear()
-    outputs = [*(item.tensor for item in summed), *(row_facts[name] for name in per_row)]
+    outputs = [*(item.tensor for item in summed), *others.values()]
     editing.extend(subject.model, b, list(inputs.values()), outputs)
+    editing.drop_unused_inputs(subject.model)
     never_wait(subject.model, b)
-    return Plan(
-        names_of(inputs),
-        [item.block for item in summed],
-        per_row,
-        path_settings(chunk_rows, resize),
-    )
+    blocks = [item.block for item in summed]
+    return Plan(names_of(inputs), blocks, list(others), path_settings(chunk_rows, resize))
+
+
+def readable(tensor: Tensor) -> Tensor:
+    """A copy to output, in a type that NumPy has."""
+    if tensor.value.dtype == ir.DataType.BFLOAT16:
+        return tensor.astype(FLOAT)
+    return tensor.builder.op("Identity", tensor)
 
 
 def names_of(inputs: Mapping[str, Tensor]) -> dict[str, str]:

@@ -51,6 +51,7 @@ class Metric:
     mean_of: Term | None = None
     from_mean: Callable[[Array, Any], Array] = lambda mean, xp: mean
     k: int | None = None  # for topK and errorK
+    needs_ranking: bool = False  # it looks past the top prediction
 
     @property
     def facts(self) -> set[str]:
@@ -72,6 +73,12 @@ BAD_LABELS = Term("bad_labels", lambda r: r.facts["rank"] == BAD_LABEL_RANK, wei
 NLL = Term("nll", lambda r: r.real("nll"), ("nll",))
 IMPOSSIBLE_ROWS = Term(
     "impossible_rows", lambda r: r.facts["nll"] > np.finfo(np.float32).max, ("nll",), weighted=False
+)
+OVERRULED_ROWS = Term(
+    "overruled_rows",
+    lambda r: r.usable & (r.facts["above_prediction"] > 0),
+    ("above_prediction",),
+    weighted=False,
 )
 
 
@@ -109,7 +116,7 @@ CONFUSION = Table(
 CALIBRATION = Table(
     (
         Term("bin_rows", lambda r: r.scored),
-        Term("bin_hits", lambda r: r.hit(1)),
+        Term("bin_hits", lambda r: r.likeliest_is_right, ("probability_rank",)),
         Term("bin_confidence", lambda r: r.real("confidence")),
     ),
     index=_calibration_bin,
@@ -132,12 +139,18 @@ def _mean(name: str, term: Term, *more: Term, **fields: Any) -> Metric:
 
 
 def _top(k: int) -> Metric:
-    return _mean(f"top{k}", hits(k), tied(k), k=k)
+    return _mean(f"top{k}", hits(k), tied(k), k=k, needs_ranking=k > 1)
 
 
 def _error(k: int) -> Metric:
     return _mean(
-        f"error{k}", hits(k), tied(k), k=k, higher_is_better=False, from_mean=lambda m, xp: 1 - m
+        f"error{k}",
+        hits(k),
+        tied(k),
+        k=k,
+        needs_ranking=k > 1,
+        higher_is_better=False,
+        from_mean=lambda m, xp: 1 - m,
     )
 
 
@@ -145,7 +158,7 @@ def _ndcg(k: int) -> Metric:
     def gain(r: Rows) -> Array:
         return r.xp.where(r.hit(k), math.log(2) / r.xp.log(r.place + 1), 0)
 
-    return _mean(f"ndcg{k}", Term(f"gain@{k}", gain), tied(1))
+    return _mean(f"ndcg{k}", Term(f"gain@{k}", gain), tied(1), needs_ranking=True)
 
 
 def _macro(xp: Any, numerator: Array, denominator: Array) -> Array:
@@ -177,7 +190,7 @@ _FAMILIES = {"top": _top, "error": _error, "ndcg": _ndcg}
 _NAMED = {
     metric.name: metric
     for metric in (
-        _mean("mrr", Term("reciprocal_rank", lambda r: 1 / r.place), tied(1)),
+        _mean("mrr", Term("reciprocal_rank", lambda r: 1 / r.place), tied(1), needs_ranking=True),
         _mean("nll", NLL, IMPOSSIBLE_ROWS, higher_is_better=False),
         _mean(
             "perplexity",
@@ -204,7 +217,11 @@ _NAMED = {
             "confusion", (BY_LABEL, CONFUSION, tied(1)), lambda s, xp: s["confusion"], scalar=False
         ),
         Metric(
-            "curve", (BY_RANK,), lambda s, xp: s["rank_rows"].cumsum() / s["rows"], scalar=False
+            "curve",
+            (BY_RANK,),
+            lambda s, xp: s["rank_rows"].cumsum() / s["rows"],
+            scalar=False,
+            needs_ranking=True,
         ),
     )
 }

@@ -49,6 +49,11 @@ class Rows:
     def hit(self, k: int) -> Array:
         return self.usable & (self.facts["rank"] < k)
 
+    @property
+    def likeliest_is_right(self) -> Array:
+        """By the probabilities alone, which a threshold or a label output does not change."""
+        return self.usable & (self.facts.get("probability_rank", self.facts["rank"]) == 0)
+
     def tie_decided(self, k: int) -> Array:
         # Rows with no rank have no ties, and negative marks, so they fail the second test.
         above = self.facts["above"]
