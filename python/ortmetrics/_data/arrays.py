@@ -1,5 +1,6 @@
 """Columns of data: NumPy arrays, or GPU tensors that stay where they are."""
 
+import contextlib
 import sys
 from typing import Any
 
@@ -56,6 +57,25 @@ def dtype_of(column: Column) -> np.dtype[Any]:
     )
 
 
+def gpu_index(column: Column) -> int:
+    return int(column.__dlpack_device__()[1])
+
+
+def using_gpu_of(column: Column) -> contextlib.AbstractContextManager[Any]:
+    """Makes the tensor's GPU this thread's current one, which in a new thread is GPU 0.
+
+    DLPack exports from the current GPU only, and ONNX Runtime waits only for that one.
+    """
+    if hasattr(column, "detach"):
+        return sys.modules["torch"].cuda.device(gpu_index(column))
+    device = getattr(column, "device", None)  # CuPy's is a context manager
+    return (
+        device
+        if isinstance(device, contextlib.AbstractContextManager)
+        else contextlib.nullcontext()
+    )
+
+
 def gpu_value(column: Column) -> ort.OrtValue:
     """Shares the tensor's memory."""
     if not hasattr(ort.OrtValue, "from_dlpack"):
@@ -66,4 +86,9 @@ def gpu_value(column: Column) -> ort.OrtValue:
 def on_host(column: Column) -> NDArray[Any]:
     if not is_on_gpu(column):
         return column
-    return column.cpu().numpy() if hasattr(column, "cpu") else np.from_dlpack(column, device="cpu")
+    if not hasattr(column, "cpu"):
+        with using_gpu_of(column):
+            return np.from_dlpack(column, device="cpu")
+    if dtype_of(column) == ml_dtypes.bfloat16:  # which PyTorch does not hand to NumPy
+        return column.cpu().float().numpy().astype(ml_dtypes.bfloat16)
+    return column.cpu().numpy()

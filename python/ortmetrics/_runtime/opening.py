@@ -1,0 +1,131 @@
+"""Opens an InferenceSession for a graph on a device."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnxruntime as ort
+
+from ortmetrics._errors import DeviceError, Error, ModelError, OptionError, import_extra
+from ortmetrics._graph.storage import inline_weights_of_nodes, weight_locations
+from ortmetrics._library import FATAL_ONLY, session_options
+from ortmetrics._runtime.device import CUDA, Device
+from ortmetrics._runtime.fallback import (
+    RECORD_ASSIGNMENT,
+    can_tell_fallback,
+    fallback_notes,
+    nodes_that_read_data,
+)
+from ortmetrics._runtime.messages import plain
+from ortmetrics._runtime.providers import refuse_unsafe
+from ortmetrics._runtime.session_options import (
+    WEIGHTS_FOLDER,
+    borrowed,
+    changed,
+    copy_without_libraries,
+)
+
+_EXTENSION_DOMAINS = {"ai.onnx.contrib", "com.microsoft.extensions"}
+_DEFAULT_LOG_LEVEL = -1
+
+
+def open_session(
+    model: onnx.ModelProto, device: Device, takes_turns: bool
+) -> tuple[ort.InferenceSession, list[str]]:
+    """The session, and notes on how it runs. `model` is used up."""
+    entries = {"ep.context_enable": "0"}  # it would save our graph as the user's compiled model
+    if takes_turns:
+        entries["session.force_spinning_stop"] = "1"
+    if folder := _point_at_weights(model):
+        entries[WEIGHTS_FOLDER] = folder
+    reads_data = None
+    if device.has_cuda and can_tell_fallback():
+        entries[RECORD_ASSIGNMENT] = "1"
+        reads_data = nodes_that_read_data(model.graph)
+
+    notes = []
+    with borrowed(device.session_options) as options:
+        if options.optimized_model_filepath:
+            notes.append(
+                "optimized_model_filepath was not written: the graph that ran has metrics."
+            )
+        with changed(session_options(options), _attributes(options, model, device), entries):
+            session = _create_with_extensions(model, options, device)
+
+    session.disable_fallback()
+    for name in device.providers:
+        if name not in session.get_providers():
+            raise DeviceError(f"ONNX Runtime could not start its {name}")
+    refuse_unsafe(session.get_provider_options().get(CUDA, {}))  # config entries can set them too
+    if reads_data is not None:
+        notes += fallback_notes(session, reads_data)
+    return session, notes
+
+
+def _attributes(
+    options: ort.SessionOptions, model: onnx.ModelProto, device: Device
+) -> dict[str, Any]:
+    attributes: dict[str, Any] = {"optimized_model_filepath": ""}
+    if options.log_severity_level == _DEFAULT_LOG_LEVEL:
+        attributes["log_severity_level"] = FATAL_ONLY
+    if device.threads:
+        attributes["intra_op_num_threads"] = device.threads
+    # A planned block of memory comes on top of the first run's, which would double a chunk's.
+    if any(node.op_type == "Scan" for node in model.graph.node):
+        attributes["enable_mem_pattern"] = False
+    return attributes
+
+
+def _create_with_extensions(
+    model: onnx.ModelProto, options: ort.SessionOptions, device: Device
+) -> ort.InferenceSession:
+    if _EXTENSION_DOMAINS & {opset.domain for opset in model.opset_import}:
+        if device.session_options is not None:
+            # Only a try tells whether the user's options have the library already.
+            try:
+                return _create(model, options, device)
+            except ModelError as error:
+                if not any(f"{domain}:" in str(error) for domain in _EXTENSION_DOMAINS):
+                    raise
+            # Not on the user's own, which would break if they registered it again.
+            options = copy_without_libraries(options)
+        extensions = import_extra("onnxruntime_extensions", "extensions")
+        options.register_custom_ops_library(extensions.get_library_path())
+    return _create(model, options, device)
+
+
+def _create(
+    model: onnx.ModelProto, options: ort.SessionOptions, device: Device
+) -> ort.InferenceSession:
+    providers = device.provider_arguments()
+    try:
+        return ort.InferenceSession(
+            model.SerializeToString(), options, providers, enable_fallback=0
+        )
+    except Exception as error:  # ONNX Runtime's exceptions share no base
+        raise _explained(plain(error), device) from None
+
+
+def _explained(message: str, device: Device) -> Error:
+    for name, options in device.provider_options.items():
+        for key in options:
+            if re.search(rf"\b{re.escape(key)}\b", message):
+                return OptionError(f"{name} refused the provider option {key!r}: {message}")
+    return ModelError(f"ONNX Runtime cannot load the model: {message}")
+
+
+def _point_at_weights(model: onnx.ModelProto) -> str | None:
+    """A model given as bytes finds its weights under one folder. Returns that folder."""
+    if ort.__version__.startswith("1.20."):
+        # It has no such folder. It takes whole paths, but only for the main graph's weights.
+        inline_weights_of_nodes(model)
+        return None
+    entries = list(weight_locations(model))
+    if not entries:
+        return None
+    folder = os.path.commonpath([Path(entry.value).parent for entry in entries])
+    for entry in entries:
+        entry.value = os.path.relpath(entry.value, folder)
+    return folder
