@@ -37,6 +37,9 @@ class Interrupted(KeyboardInterrupt):
         super().__init__()
         self.result = result
 
+    def __reduce__(self) -> tuple[type["Interrupted"], tuple[Any]]:
+        return Interrupted, (self.result,)
+
 
 def listing(items: Iterable[object], limit: int = 12) -> str:
     """Items for a message, quoted so that control characters stay visible."""

@@ -1,6 +1,7 @@
 """The files that a run reads, which none of its outputs may replace."""
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
@@ -25,23 +26,37 @@ class ReadFiles:
         self._files: set[Path] = set()
         self._suffixes: set[str] = set()
 
+    def __or__(self, other: "ReadFiles") -> "ReadFiles":
+        both = ReadFiles()
+        both._files, both._suffixes = self._files | other._files, self._suffixes | other._suffixes
+        return both
+
     def add(self, path: Path) -> Path:
         self._files.add(path.absolute())
-        self._check_planned()
+        for output in _planned.get():
+            self._check(output, [path])
         return path
 
     def add_every(self, suffixes: Iterable[str]) -> None:
         """For files too many to list, such as images: any that has one of these suffixes."""
         self._suffixes.update(suffixes)
-        self._check_planned()
+        for output in _planned.get():
+            self._check(output, [])
 
     def check_output(self, output: Path) -> None:
-        if not output.is_file():
+        self._check(output, self._files)
+
+    def _check(self, output: Path, files: Iterable[Path]) -> None:
+        if not os.path.isfile(output):  # noqa: PTH113, as Path's raises on a path that is too long
             return
-        is_listed = any(file.exists() and output.samefile(file) for file in self._files)
+        is_listed = any(_is_same(output, file) for file in files)
         if is_listed or {output.suffix.lower(), output.resolve().suffix.lower()} & self._suffixes:
             raise OptionError(f"writing {output} would overwrite an input")
 
-    def _check_planned(self) -> None:
-        for output in _planned.get():
-            self.check_output(output)
+
+def _is_same(output: Path, file: Path) -> bool:
+    """Through links of both kinds."""
+    try:
+        return output.samefile(file)
+    except (OSError, ValueError):  # no such file can exist
+        return False

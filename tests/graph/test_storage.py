@@ -4,6 +4,7 @@ import os
 import tracemalloc
 
 import onnx
+import onnxruntime as ort
 import pytest
 
 import ortmetrics as om
@@ -121,3 +122,12 @@ def test_a_model_over_2_gb_is_grafted_without_reading_its_weights(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50e6 and (tmp_path / "grafted.onnx").stat().st_size < 100_000
+
+
+def test_an_ort_file_is_named_as_the_cause(tmp_path):
+    options = ort.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "model.ort")
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    ort.InferenceSession(linear().SerializeToString(), options, ["CPUExecutionProvider"])
+    with pytest.raises(om.ModelError, match=r"in ONNX Runtime's \.ort format"):
+        om.evaluate(tmp_path / "model.ort", DATA)

@@ -1,10 +1,13 @@
+import base64
+import copy
 import csv
 import json
+import pickle
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from pyarrow import parquet
 
 import ortmetrics as om
 from support.models import (
@@ -14,7 +17,6 @@ from support.models import (
     SCALARS,
     counts,
     labelled,
-    linear,
     passthrough,
     run,
     save,
@@ -48,20 +50,8 @@ def test_the_json_is_strict_and_keeps_infinities():
     content = json.loads(json.dumps(report.to_dict(), allow_nan=False))
     assert content["metrics"]["per_class"]["value"]["recall"] == [None, 0]
     assert om.Report.from_dict(content)["nll"].value == np.inf
-    with pytest.raises(om.DataError, match="format 2; upgrade"):
-        om.Report.from_dict(content | {"format": 2})
-
-
-def test_unlike_reports_do_not_merge():
-    data = labelled(features=4)
-    report = om.evaluate(linear(), data, "top1")
-    for other, message in [
-        (om.evaluate(linear(seed=1), data, "top1"), "different models"),
-        (om.evaluate(linear(), data, "top2"), "different metrics"),
-        (om.evaluate(linear(), data, "top1", ignore_index=0), "different ignore_index"),
-    ]:
-        with pytest.raises(om.DataError, match=message):
-            report + other
+    with pytest.raises(om.DataError, match="format 3; upgrade"):
+        om.Report.from_dict(content | {"format": 3})
 
 
 def test_class_names_stay_text(tmp_path):
@@ -72,35 +62,61 @@ def test_class_names_stay_text(tmp_path):
     assert "<script" not in page and "&lt;script&gt;" in page and page.count("data:image/svg") == 3
     assert "\x1b" not in str(report) and r"[red]x\x1b[2J" in str(report)
     with (tmp_path / "rows.csv").open() as file:
-        assert {row["label_name"] for row in csv.DictReader(file)} == {*HOSTILE, "'=cmd|calc"} - {
-            "=cmd|calc"
-        }
+        names = {row["label_name"] for row in csv.DictReader(file)}
+    assert names == {HOSTILE[0], "'=cmd|calc", r"[red]x\x1b[2J", *HOSTILE[3:]}
 
 
-def test_per_sample(tmp_path, device):
-    data = labelled()
-    data["labels"][3], data["x"][5] = -100, np.nan
-    om.evaluate(
-        passthrough("16, 5"), data, "top1", per_sample=tmp_path / "rows.parquet", device=device
-    )
-    table, stats = (
-        parquet.read_table(tmp_path / "rows.parquet").to_pydict(),
-        om.reference.label_stats(*data.values()),
-    )
-    assert table["sample"] == [i for i in range(200) if i != 3]
-    for name in ("rank", "prediction"):
-        assert table[name] == [None if i == 5 else getattr(stats, name)[i] for i in table["sample"]]
-    np.testing.assert_allclose(table["nll"], stats.nll[table["sample"]], atol=1e-5)
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
+def test_results_pickle(copied):
+    report = om.evaluate(passthrough(), DATA, ALL_METRICS, group_by="site")
+    comparison = om.compare(passthrough(), passthrough(), DATA, ALL_METRICS, group_by="site")
+    for result in (report, comparison):
+        assert copied(result) == result and str(copied(result) + result) == str(result + result)
+        assert copied(result.groups) == result.groups and len(result.groups) == 3
+        assert copied(om.Interrupted(result)).result == result
+    assert sum([comparison] * 3).agreement.total == 600
 
 
-def test_a_failed_run_leaves_no_per_sample_file(tmp_path):
-    with pytest.raises(om.DataError):
-        om.evaluate(
-            passthrough(),
-            [(np.eye(2), [0, 1]), (np.eye(2), [0, 9])],
-            per_sample=tmp_path / "rows.csv",
-        )
-    assert not list(tmp_path.iterdir())
+def test_the_gate_passes_equal_values_but_not_nan():
+    hopeless = {"x": [[0, -np.inf], [0, 1]], "labels": [1, 0]}
+    result = om.compare(passthrough(), passthrough(), hopeless, ["nll", "perplexity", "top1"])
+    assert result["nll"].candidate.value == np.inf and result["top1"].candidate.value == 0
+    assert result.failures(1) == result.failures(0.5) == []
+    assert result.failures(1.1) == ["nll", "perplexity"]
+    undefined = {"x": [[0, np.nan]], "labels": [1]}
+    assert om.compare(passthrough(), passthrough(), undefined, "nll").failures(0.5) == ["nll"]
+
+
+def test_long_names_are_never_printed_alike(tmp_path):
+    edge = "a very long name that goes on and on, past forty characters"
+    names = [f"{edge} 1", f"{edge} 2", f"{edge} x {edge}", f"{edge} y {edge}", f"{edge} 2"]
+    model = save(passthrough("N, 5"), tmp_path, {"id2label": dict(enumerate(names))})
+    data = labelled() | {"site": np.array(names[:4] * 50)}
+    report = om.evaluate(model, data, ["top1", "per_class", "confusion"], group_by="site")
+    _, _, groups, classes, confusion, *_ = str(report).split("\n\n")
+    for table, count in ((groups, 4), (classes, 5), (confusion, 5)):
+        assert len({row.split("  ")[0] for row in table.splitlines()[3:]}) == count
+
+    report.save_html(tmp_path / "page.html")
+    plot = re.search(r"base64,([^\"]*)", (tmp_path / "page.html").read_text())[1]
+    ticks = re.findall(r"<!-- (a very.*) -->", base64.b64decode(plot).decode())
+    assert len(ticks) == 10 and len(set(ticks)) == 5
+
+
+def test_a_long_setting_is_cut_short_only_for_display():
+    columns = [f"pixel{number}" for number in range(784)]
+    content = om.evaluate(passthrough(), DATA, "top1").to_dict()
+    content["settings"]["feature_columns"] = columns
+    report = om.Report.from_dict(content)
+    assert "'pixel2', ..., 'pixel782', 'pixel783'] (784 in all)" in str(report)
+    assert report.to_dict()["settings"]["feature_columns"] == columns
+
+
+def test_overruled_rows_get_a_note():
+    report = om.evaluate(passthrough(), DATA, "top1")
+    assert not report.notes
+    report.sums["overruled_rows"] = np.float64(3)
+    assert re.match("In 3 rows, the model's own label .* counts as the prediction", report.notes[0])
 
 
 def test_format_1_files_still_open():

@@ -18,6 +18,8 @@ from ortmetrics._read_files import ReadFiles
 
 Model = str | os.PathLike[str] | onnx.ModelProto
 
+_ORT_FORMAT_MARK = b"ORTM"  # its FlatBuffers file identifier
+
 
 def read_model(model: Model) -> tuple[onnx.ModelProto, Path | None, str]:
     """A private copy of the model, its path, and a checksum of its file."""
@@ -26,6 +28,11 @@ def read_model(model: Model) -> tuple[onnx.ModelProto, Path | None, str]:
     path = None if isinstance(model, onnx.ModelProto) else Path(model)
     try:
         content = path.read_bytes() if path else model.SerializeToString()  # type: ignore[union-attr]
+        if content[4:8] == _ORT_FORMAT_MARK:
+            raise ModelError(
+                f"{path} is in ONNX Runtime's .ort format, which cannot be grafted; give the .onnx "
+                "file that it was made from"
+            )
         proto = onnx.ModelProto.FromString(content)
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None

@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from ortmetrics._errors import DataError, OptionError
+from ortmetrics._errors import OptionError
 from ortmetrics._files import read_json
 from ortmetrics._metrics.definitions import metric_named
 from ortmetrics._metrics.intervals import Interval, mcnemar, mean_interval, share_interval
-from ortmetrics._metrics.sums import SIDES, Sums, add_groups, add_sums, with_prefix
+from ortmetrics._metrics.sums import SIDES, Groups, Sums, add_sums, with_prefix
 from ortmetrics._options import PathLike
-from ortmetrics._report import storage
-from ortmetrics._report.report import Report, Run, Score, count
+from ortmetrics._report import storage, stored_sums
+from ortmetrics._report.report import Report, Run, Score, count, merged_run
+from ortmetrics._typed_json import typed_fields
+
+_ROUNDING = 1 - 1e-12  # so that exactly the ratio passes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,25 +37,34 @@ class Difference:
     p_value: float | None = None  # McNemar's exact test
 
     def to_dict(self) -> dict[str, Any]:
-        return storage.plain(dataclasses.asdict(self))
+        scores = {"reference": vars(self.reference), "candidate": vars(self.candidate)}
+        return storage.plain(vars(self) | scores)
 
 
 class Comparison(Mapping[str, Difference]):
     """Maps each scalar metric's name to its `Difference`. Comparisons of the same pair add up."""
 
     def __init__(
-        self, metrics: Sequence[str], runs: tuple[Run, Run], sums: Sums, groups: Mapping[str, Sums]
+        self,
+        metrics: Sequence[str],
+        runs: tuple[Run, Run],
+        sums: Sums,
+        groups: Groups | None = None,
     ) -> None:
-        self._metrics, self._runs, self._sums, self._groups = list(metrics), runs, sums, groups
+        self._metrics, self._runs, self._sums = list(metrics), runs, sums
+        self._groups = groups = groups or Groups()
         self.reference, self.candidate = (
             Report(
                 metrics,
                 run,
                 with_prefix(sums, side),
-                {g: with_prefix(s, side) for g, s in groups.items()},
+                groups.with_columns(with_prefix(groups.columns, side)) if groups else None,
             )
             for run, side in zip(runs, SIDES, strict=True)
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Comparison, (self._metrics, self._runs, self._sums, self._groups)
 
     @np.errstate(all="ignore")
     def __getitem__(self, name: str) -> Difference:
@@ -89,15 +101,15 @@ class Comparison(Mapping[str, Difference]):
     def __add__(self, other: Comparison) -> Comparison:
         if not isinstance(other, Comparison):
             return NotImplemented
-        if set(self._metrics) != set(other._metrics):
-            raise DataError("cannot merge comparisons with different metrics")
-        runs = (self._runs[0] + other._runs[0], self._runs[1] + other._runs[1])
-        return Comparison(
-            self._metrics,
-            runs,
-            add_sums(self._sums, other._sums),
-            add_groups(self._groups, other._groups),
+        runs = (
+            merged_run(self.reference, other.reference),
+            merged_run(self.candidate, other.candidate),
         )
+        sums = add_sums(self._sums, other._sums)
+        return Comparison(self._metrics, runs, sums, self._groups + other._groups)
+
+    def __radd__(self, other: int) -> Comparison:
+        return self if other == 0 else NotImplemented  # for sum()
 
     def __repr__(self) -> str:
         from ortmetrics._report.terminal import as_text
@@ -125,11 +137,8 @@ class Comparison(Mapping[str, Difference]):
         return Score(self._mean("kl"), count(self._sums, self._sums["rows"]), None, interval)
 
     @property
-    def groups(self) -> dict[str, Comparison]:
-        return {
-            name: Comparison(list(self), self._runs, self._groups[name], {})
-            for name in sorted(self._groups)
-        }
+    def groups(self) -> Mapping[str, Comparison]:
+        return storage.OnDemand(self._groups, self._group)
 
     @property
     def partial(self) -> bool:
@@ -138,7 +147,8 @@ class Comparison(Mapping[str, Difference]):
     def failures(self, min_ratio: float) -> list[str]:
         """The metrics on which the candidate falls below `min_ratio` of the reference.
 
-        Where lower is better, that is reference / candidate. An undefined value fails.
+        Where lower is better, that is reference / candidate. Equal values have a ratio of 1, even
+        when they are infinite. An undefined value fails.
         """
         if not self or not 0 < min_ratio < np.inf:
             raise OptionError("min_ratio must be above 0, and needs labels and a scalar metric")
@@ -147,9 +157,9 @@ class Comparison(Mapping[str, Difference]):
             good, bad = pair.candidate.value, pair.reference.value
             if not metric_named(name).higher_is_better:
                 good, bad = bad, good
-            return np.isfinite(bad) and good >= min_ratio * bad * (
-                1 - 1e-12
-            )  # exactly the ratio passes
+            if good == bad and min_ratio <= 1:
+                return True
+            return np.isfinite(bad) and good >= min_ratio * bad * _ROUNDING
 
         return [name for name, pair in self.items() if not holds(name, pair)]
 
@@ -157,39 +167,38 @@ class Comparison(Mapping[str, Difference]):
         return f"agreement {self.agreement.value:.4f}"
 
     def to_dict(self) -> dict[str, Any]:
-        def results(part: Comparison) -> dict[str, Any]:
-            return {
-                "metrics": {name: pair.to_dict() for name, pair in part.items()},
-                "agreement": part.agreement.to_dict(),
-                "kl": part.kl and part.kl.to_dict(),
-                "sums": storage.plain(
-                    {name: v for name, v in part._sums.items() if "/" not in name}
-                ),
-            }
+        return storage.whole(self.content())
 
-        reports = {"reference": self.reference.to_dict(), "candidate": self.candidate.to_dict()}
-        groups = {name: results(group) for name, group in self.groups.items()}
-        return storage.header("comparison") | results(self) | reports | {"groups": groups}
+    def content(self) -> dict[str, Any]:
+        """As `to_dict`, but each group is made only when it is read."""
+
+        def group(name: str) -> dict[str, Any]:
+            return {"samples": self._groups.samples_of(name)} | self._group(name)._results()
+
+        return (
+            storage.header("comparison")
+            | self._results()
+            | {"reference": self.reference.content(), "candidate": self.candidate.content()}
+            | {"groups": storage.OnDemand(self._groups, group)}
+        )
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> Comparison:
-        def joined(shared: Mapping[str, Any], reports: Sequence[Report]) -> Sums:
-            sums = storage.sums_from(shared["sums"])
-            sides = zip(SIDES, reports, strict=True)
-            return sums | {
-                side + n: v for side, r in sides for n, v in r.sums.items() if n not in sums
-            }
-
         with storage.reading(content, "comparison"):
+            typed_fields(content, dict.fromkeys(["sums", "groups"], dict))
             a, b = (Report.from_dict(content[side]) for side in ("reference", "candidate"))
-            groups = {
-                n: joined(group, [a.groups[n], b.groups[n]])
-                for n, group in content["groups"].items()
-            }
-            return cls(list(a), (a.run, b.run), joined(content, [a, b]), groups)
+            shared = stored_sums.sums_from(content["sums"])
+            stored_sums.check_complete(shared, [], _shared_terms(list(a)))
+            groups = stored_sums.groups_from(content["groups"], shared, content["format"])
+            if set(a) != set(b) or not list(groups) == list(a.groups) == list(b.groups):
+                raise ValueError("its two reports differ in their metrics or groups")
+            columns = _joined(groups.columns, a._groups.columns, b._groups.columns)
+            sums = _joined(shared, a.sums, b.sums)
+            return cls(list(a), (a.run, b.run), sums, groups.with_columns(columns))
 
     def save(self, path: PathLike) -> None:
-        storage.write_text(path, storage.to_json(self.to_dict()))
+        reads = self.reference.run.reads | self.candidate.run.reads
+        storage.write_text(path, storage.json_pieces(self.content()), reads)
 
     @classmethod
     def load(cls, path: PathLike) -> Comparison:
@@ -198,3 +207,34 @@ class Comparison(Mapping[str, Difference]):
     @np.errstate(all="ignore")
     def _mean(self, term: str) -> float:
         return float(self._sums[term] / self._sums["rows"])
+
+    def _group(self, name: str) -> Comparison:
+        samples = self._groups.samples_of(name)
+        a, b = (dataclasses.replace(run, samples=samples) for run in self._runs)
+        return Comparison(list(self), (a, b), self._groups[name])
+
+    def _results(self) -> dict[str, Any]:
+        kl = self.kl
+        return {
+            "metrics": {name: pair.to_dict() for name, pair in self.items()},
+            "agreement": self.agreement.to_dict(),
+            "kl": kl and kl.to_dict(),
+            "sums": storage.plain({name: v for name, v in self._sums.items() if "/" not in name}),
+        }
+
+
+def _shared_terms(metrics: Sequence[str]) -> Iterator[str]:
+    """Those that a comparison sums for the pair, beside each side's own."""
+    yield "agree"
+    for metric in map(metric_named, metrics):
+        if metric.mean_of:
+            yield f"change:{metric.mean_of.name}"
+        if metric.k:
+            yield from (f"lost@{metric.k}", f"gained@{metric.k}")
+
+
+def _joined(shared: Sums, *sides: Sums) -> Sums:
+    joined = dict(shared)
+    for prefix, sums in zip(SIDES, sides, strict=True):
+        joined |= {prefix + name: value for name, value in sums.items() if name not in shared}
+    return joined

@@ -10,10 +10,12 @@ import numpy as np
 
 from ortmetrics._errors import import_extra, printable
 from ortmetrics._report import tables
+from ortmetrics._report.names import shortened
 from ortmetrics._report.report import Report
 
 _INK = "#2563eb"
 _LARGEST_FULL_PLOT = 40  # classes
+_LONGEST_TICK = 16
 
 
 def render(report: Report) -> str:
@@ -54,7 +56,7 @@ def _confusion(axes: Any, report: Report) -> str:
     image = axes.imshow(
         matrix[classes][:, classes].toarray() / support[classes, None], cmap="Blues", vmin=0, vmax=1
     )
-    names = [printable(tables.class_name(report, position))[:16] for position in classes]
+    names = _tick_labels(report, classes)
     size = min(9, 200 / max(len(classes), 1))
     axes.set_xticks(
         range(len(classes)), names, rotation=90 * any(len(n) > 2 for n in names), size=size
@@ -63,6 +65,16 @@ def _confusion(axes: Any, report: Report) -> str:
     axes.set(xlabel="prediction", ylabel="label")
     axes.figure.colorbar(image, shrink=0.7, label="share of the label's rows")
     return "Confusion matrix" if whole else "Confusion among the worst classes"
+
+
+def _tick_labels(report: Report, classes: list[int]) -> list[str]:
+    """A plot has no room for whole names, so those that would look alike get their position."""
+    label = tables.class_labels(report)
+    names = [shortened(label(position), _LONGEST_TICK).strip() for position in classes]
+    return [
+        f"{name} ({position})" if names.count(name) > 1 else name
+        for name, position in zip(names, classes, strict=True)
+    ]
 
 
 def _curve(axes: Any, report: Report) -> str:

@@ -9,7 +9,7 @@ Show = Callable[[float | None, int, str], None]  # the share done, the samples, 
 
 @contextlib.contextmanager
 def progress_bar(wanted: bool) -> Iterator[Show | None]:
-    if not wanted or not sys.stderr.isatty():
+    if not (wanted and sys.stderr and sys.stderr.isatty()):
         yield None
         return
     from rich.console import Console
@@ -27,18 +27,20 @@ def progress_bar(wanted: bool) -> Iterator[Show | None]:
         TimeRemainingColumn(),
         TextColumn("{task.description}"),
     )
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
-    ) as bar:
-        task = bar.add_task("", total=None)
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4)
+    task = bar.add_task("", total=None)
 
-        def show(share: float | None, samples: int, value: str) -> None:
-            total = None if share is None else 1
-            bar.update(
-                task,
-                total=total,
-                completed=min(share or 0, 0.999),
-                description=f"{samples:,} samples  {value}",
-            )
+    def show(share: float | None, samples: int, value: str) -> None:
+        bar.update(
+            task,
+            total=None if share is None else 1,
+            completed=min(share or 0, 0.999),
+            description=f"{samples:,} samples  {value}",
+        )
 
+    bar.start()
+    try:
         yield show
+    finally:
+        with contextlib.suppress(OSError):  # after a hangup, the result must still be saved
+            bar.stop()

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +13,11 @@ from ortmetrics._errors import DataError
 from ortmetrics._files import read_json
 from ortmetrics._metrics.definitions import Metric, metric_named
 from ortmetrics._metrics.intervals import Interval, mean_interval, share_interval
-from ortmetrics._metrics.sums import Sums, add_groups, add_sums, by_k
+from ortmetrics._metrics.sums import Groups, Sums, add_sums, by_k
 from ortmetrics._options import PathLike
-from ortmetrics._report import storage
+from ortmetrics._read_files import ReadFiles
+from ortmetrics._report import merging, storage, stored_sums
+from ortmetrics._typed_json import typed_fields
 
 if TYPE_CHECKING:
     from ortmetrics._runtime import Device
@@ -24,8 +25,17 @@ if TYPE_CHECKING:
 
 LARGEST_DENSE_CONFUSION = 2048  # classes
 
-# Settings that cannot change a result, and so may differ between shards.
-_INCIDENTAL = {"batch_size", "limit", "head", "chunk_rows", "tokenizer", "resized"}
+_STORED_RUN = {
+    "model": str | None,
+    "checksum": str,
+    "fingerprint": str | None,
+    "provider": str,
+    "settings": dict[str, Any],
+    "class_names": list[str] | None,
+    "samples": int,
+    "partial": bool,
+    "notes": list[str],
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,12 +44,14 @@ class Run:
 
     model: str | None
     checksum: str
+    fingerprint: str | None  # None in a report that was first saved in format 1
     provider: str
     settings: dict[str, Any]
     class_names: list[str] | None
     samples: int
     partial: bool
     notes: list[str]
+    reads: ReadFiles = dataclasses.field(default_factory=ReadFiles, compare=False, repr=False)
 
     @classmethod
     def of(
@@ -53,41 +65,46 @@ class Run:
         *,
         wait: bool = True,
     ) -> Run:
-        """The progress bar does not `wait` for the weights to be hashed."""
-        model = str(subject.path) if subject.path else None
-        settings = storage.plain(subject.settings | settings)
+        """The progress bar does not `wait` for the weights to be hashed, and gets no identity."""
+        settings = subject.settings | settings
         return cls(
-            model,
-            subject.checksum,
-            device.providers[0],
-            settings,
-            subject.class_names,
-            samples,
-            partial,
-            notes,
+            model=str(subject.path) if subject.path else None,
+            checksum=subject.identity.checksum(settings) if wait else "",
+            fingerprint=subject.identity.fingerprint(settings) if wait else "",
+            provider=device.providers[0],
+            settings=storage.plain(settings) if wait else settings,
+            class_names=subject.class_names,
+            samples=samples,
+            partial=partial,
+            notes=notes,
+            reads=subject.reads,
         )
+
+    def to_dict(self) -> dict[str, Any]:
+        return storage.plain({name: getattr(self, name) for name in _STORED_RUN})
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> Run:
-        return cls(**{field.name: content[field.name] for field in dataclasses.fields(cls)})
+        if content["format"] == 1:
+            content = {**content, "fingerprint": None}
+        run = cls(**storage.plain(typed_fields(content, _STORED_RUN)))
+        if run.model:  # of the files that were read, the JSON names only this one
+            run.reads.add(Path(run.model))
+        return run
 
     def __add__(self, other: Run) -> Run:
-        if self.checksum != other.checksum:
-            raise DataError(
-                f"cannot merge results for different models: {self.model} and {other.model}"
-            )
-        for name in (self.settings.keys() | other.settings.keys()) - _INCIDENTAL:
-            if (ours := self.settings.get(name)) != (theirs := other.settings.get(name)):
-                raise DataError(
-                    f"cannot merge results with different {name}: {ours!r} and {theirs!r}"
-                )
+        merging.check_alike(self, other)
         providers = dict.fromkeys(f"{self.provider} + {other.provider}".split(" + "))
         return dataclasses.replace(
             self,
+            fingerprint=self.fingerprint or other.fingerprint,
             provider=" + ".join(providers),
+            settings=merging.merged_settings(self, other),
+            class_names=self.class_names or other.class_names,
             samples=self.samples + other.samples,
             partial=self.partial or other.partial,
             notes=list(dict.fromkeys([*self.notes, *other.notes])),
+            reads=self.reads | other.reads,
         )
 
 
@@ -107,8 +124,8 @@ class Score:
 
 def count(sums: Sums, value: Any) -> Any:
     if "unweighted_rows" in sums:
-        return value if np.ndim(value) else float(value)
-    return value.astype(np.int64) if np.ndim(value) else int(value)
+        return value if value.ndim else float(value)
+    return value.astype(np.int64) if value.ndim else int(value)
 
 
 @np.errstate(all="ignore")
@@ -141,15 +158,22 @@ class Report(Mapping[str, Score]):
     """Maps each metric's name to its `Score`. Reports of the same model and settings add up."""
 
     def __init__(
-        self, metrics: Sequence[str], run: Run, sums: Sums, groups: Mapping[str, Sums]
+        self, metrics: Sequence[str], run: Run, sums: Sums, groups: Groups | None = None
     ) -> None:
         self._metrics = {name: metric_named(name) for name in metrics}
         self.run = run
         self.sums = sums
-        self._groups = groups
+        self._groups = groups or Groups()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Metrics hold functions, which do not pickle, so they go by name."""
+        return Report, (list(self), self.run, self.sums, self._groups)
 
     def __getitem__(self, name: str) -> Score:
         return score_of(self._metrics[name], self.sums)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._metrics
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._metrics)
@@ -163,16 +187,9 @@ class Report(Mapping[str, Score]):
     def __add__(self, other: Report) -> Report:
         if not isinstance(other, Report):
             return NotImplemented
-        if set(self) != set(other):
-            raise DataError(
-                f"cannot merge reports with different metrics: {list(self)} and {list(other)}"
-            )
-        return Report(
-            list(self),
-            self.run + other.run,
-            add_sums(self.sums, other.sums),
-            add_groups(self._groups, other._groups),
-        )
+        run = merged_run(self, other)
+        sums = add_sums(self.sums, other.sums)
+        return Report(list(self), run, sums, self._groups + other._groups)
 
     def __radd__(self, other: int) -> Report:
         return self if other == 0 else NotImplemented  # for sum()
@@ -206,13 +223,10 @@ class Report(Mapping[str, Score]):
     def scalars(self) -> list[str]:
         return [name for name, metric in self._metrics.items() if metric.scalar]
 
-    @cached_property
-    def groups(self) -> dict[str, Report]:
+    @property
+    def groups(self) -> Mapping[str, Report]:
         """The scalar metrics for each value of the `group_by` column."""
-        return {
-            name: Report(self.scalars, self.run, self._groups[name], {})
-            for name in sorted(self._groups)
-        }
+        return storage.OnDemand(self._groups, self._group)
 
     @property
     def notes(self) -> list[str]:
@@ -229,43 +243,45 @@ class Report(Mapping[str, Score]):
             notes.append(
                 f"{_rows(impossible)} gave the label zero probability, so the loss is infinite"
             )
+        if overruled := int(self.sums.get("overruled_rows", 0)):
+            notes.append(
+                f"In {_rows(overruled)}, the model's own label is not the class with the highest "
+                "score; the label counts as the prediction"
+            )
         return notes + self.run.notes
 
     def headline(self) -> str:
         return f"{name} {self[name].value:.4f}" if (name := next(iter(self.scalars), None)) else ""
 
     def to_dict(self) -> dict[str, Any]:
-        def scores(report: Report) -> dict[str, Any]:
-            metrics = {name: score.to_dict() for name, score in report.items()}
-            return {
-                "metrics": metrics,
-                "nan_rows": report.nan_rows,
-                "sums": storage.plain(report.sums),
-            }
+        return storage.whole(self.content())
 
-        groups = {name: scores(group) for name, group in self.groups.items()}
+    def content(self) -> dict[str, Any]:
+        """As `to_dict`, but each group is made only when it is read."""
+        scalars = [self._metrics[name] for name in self.scalars]
+
+        def group(name: str) -> dict[str, Any]:
+            return {"samples": self._groups.samples_of(name)} | _stored(scalars, self._groups[name])
+
         return (
             storage.header("report")
-            | dataclasses.asdict(self.run)
-            | scores(self)
-            | {"groups": groups}
+            | self.run.to_dict()
+            | _stored(self._metrics.values(), self.sums)
+            | {"groups": storage.OnDemand(self._groups, group)}
         )
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> Report:
         with storage.reading(content, "report"):
-            groups = {
-                name: storage.sums_from(group["sums"]) for name, group in content["groups"].items()
-            }
-            return cls(
-                list(content["metrics"]),
-                Run.from_dict(content),
-                storage.sums_from(content["sums"]),
-                groups,
-            )
+            typed_fields(content, dict.fromkeys(["metrics", "sums", "groups"], dict))
+            sums = stored_sums.sums_from(content["sums"])
+            groups = stored_sums.groups_from(content["groups"], sums, content["format"])
+            report = cls(list(content["metrics"]), Run.from_dict(content), sums, groups)
+            report._check_complete()
+            return report
 
     def save(self, path: PathLike) -> None:
-        storage.write_text(path, storage.to_json(self.to_dict()))
+        storage.write_text(path, storage.json_pieces(self.content()), self.run.reads)
 
     @classmethod
     def load(cls, path: PathLike) -> Report:
@@ -275,7 +291,39 @@ class Report(Mapping[str, Score]):
         """One self-contained page. Evaluate with `details=True` to get all of its plots."""
         from ortmetrics._report.html import render
 
-        storage.write_text(path, render(self))
+        storage.write_text(path, [render(self)], self.run.reads)
+
+    def _group(self, name: str) -> Report:
+        run = dataclasses.replace(self.run, samples=self._groups.samples_of(name))
+        return Report(self.scalars, run, self._groups[name])
+
+    def _check_complete(self) -> None:
+        more = ["unweighted_rows"] if self.settings.get("weights") else []
+        stored_sums.check_complete(self.sums, self._metrics.values(), more)
+
+
+def merged_run(a: Report, b: Report) -> Run:
+    """Raises unless the two reports may be added."""
+    if set(a) != set(b):
+        raise DataError(f"cannot merge results with different metrics: {list(a)} and {list(b)}")
+    run = a.run + b.run
+    merging.check_same_sums(a.sums, b.sums, a._metrics.values())
+    if bool(a._groups) != bool(b._groups):
+        raise DataError("cannot merge results of which only one has groups")
+    try:
+        a._check_complete()
+        b._check_complete()
+    except ValueError as error:
+        raise DataError(f"cannot merge a result that is damaged: {error}") from None
+    return run
+
+
+def _stored(metrics: Collection[Metric], sums: Sums) -> dict[str, Any]:
+    return {
+        "metrics": {metric.name: score_of(metric, sums).to_dict() for metric in metrics},
+        "nan_rows": int(sums.get("nan_rows", 0)),
+        "sums": storage.plain(sums),
+    }
 
 
 def _rows(number: int) -> str:

@@ -1,7 +1,9 @@
 """A report's content as tables of strings, for the terminal and the HTML page alike."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from ortmetrics._report.report import Report, Score
 
 FULL_TABLE_CLASSES = 20  # past this, only the worst are listed
 _MOST_GROUPS = 100
+_LONGEST_LIST = 8  # items of a setting
 
 
 class Table(NamedTuple):
@@ -24,7 +27,8 @@ def summary(report: Report) -> list[str]:
     """What ran, and every setting that was given or inferred."""
     run = report.run
     settings = {name: value for name, value in run.settings.items() if value is not None}
-    preprocessing = settings.pop("preprocessing", None)
+    has_steps = isinstance(settings.get("preprocessing"), dict)
+    preprocessing = settings.pop("preprocessing") if has_steps else None
     scored = f"{run.samples:,} samples"
     if "window" in settings:
         scored = f"{_count(report.sums['rows'])} tokens in {run.samples:,} windows"
@@ -40,7 +44,7 @@ def report_tables(report: Report) -> list[Table]:
     if report.groups:
         cells = [
             [group, name, *_score_cells(part[name])]
-            for group, part in list(report.groups.items())[:_MOST_GROUPS]
+            for group, part in islice(report.groups.items(), _MOST_GROUPS)
             for name in part
         ]
         tables.append(
@@ -89,7 +93,7 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
         rows.append(["perplexity ratio", _number(pair.ratio), _interval(pair.ratio_interval), ""])
     tables.append(Table("", ["measure", "value", "95% interval", "count"], rows))
     if comparison and comparison.groups:
-        groups = list(comparison.groups.items())[:_MOST_GROUPS]
+        groups = islice(comparison.groups.items(), _MOST_GROUPS)
         cells = [[group, *row] for group, part in groups for row in _difference_rows(part)]
         tables.append(Table(_groups_title(comparison.reference), ["group", *header], cells))
     for side in ("reference", "candidate"):
@@ -126,9 +130,17 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     return notes + shared
 
 
-def class_name(report: Report, position: int) -> str:
-    names = report.run.class_names
-    return names[position] if names and position < len(names) else str(position)
+def class_labels(report: Report) -> Callable[[int], str]:
+    """From a class's position to its name. Classes that share a name get their position too."""
+    names = report.run.class_names or []
+    uses = Counter(names)
+
+    def label(position: int) -> str:
+        if position >= len(names):
+            return str(position)
+        return names[position] + (f" ({position})" if uses[names[position]] > 1 else "")
+
+    return label
 
 
 def worst_classes(report: Report) -> Sequence[int]:
@@ -143,10 +155,10 @@ def worst_classes(report: Report) -> Sequence[int]:
 
 def _per_class(report: Report) -> Table:
     columns = report["per_class"].value
-    classes = worst_classes(report)
+    classes, label = worst_classes(report), class_labels(report)
     rows = [
         [
-            class_name(report, c),
+            label(c),
             _count(columns["support"][c]),
             *(_number(columns[n][c]) for n in list(columns)[1:]),
         ]
@@ -157,9 +169,9 @@ def _per_class(report: Report) -> Table:
 
 
 def _confusion(report: Report) -> Table:
-    matrix = report.sums["confusion"]
+    matrix, label = report.sums["confusion"], class_labels(report)
     if matrix.shape[0] <= FULL_TABLE_CLASSES:
-        names = [class_name(report, position) for position in range(matrix.shape[0])]
+        names = [label(position) for position in range(matrix.shape[0])]
         rows = [
             [name, *map(_count, row)] for name, row in zip(names, matrix.toarray(), strict=True)
         ]
@@ -167,10 +179,7 @@ def _confusion(report: Report) -> Table:
     cells = matrix.tocoo()
     wrong = np.flatnonzero(cells.row != cells.col)
     worst = wrong[np.argsort(-cells.data[wrong], kind="stable")[:FULL_TABLE_CLASSES]]
-    rows = [
-        [class_name(report, cells.row[i]), class_name(report, cells.col[i]), _count(cells.data[i])]
-        for i in worst
-    ]
+    rows = [[label(cells.row[i]), label(cells.col[i]), _count(cells.data[i])] for i in worst]
     return Table("Most frequent confusions", ["label", "prediction", "rows"], rows)
 
 
@@ -192,7 +201,7 @@ def _groups_title(report: Report) -> str:
     shown = f" (the first {_MOST_GROUPS} of {len(report.groups):,})" * (
         len(report.groups) > _MOST_GROUPS
     )
-    return f"By {report.settings['group_by']}{shown}"
+    return f"By {report.settings.get('group_by', 'group')}{shown}"
 
 
 def _score_cells(score: Score) -> list[str]:
@@ -222,7 +231,11 @@ def _count(value: float) -> str:
 
 
 def _pairs(settings: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in settings.items()
-    )
+    return ", ".join(f"{name}={_setting(value)}" for name, value in settings.items())
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, list) and len(value) > _LONGEST_LIST:
+        first, last = (", ".join(map(repr, end)) for end in (value[:3], value[-2:]))
+        return f"[{first}, ..., {last}] ({len(value):,} in all)"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

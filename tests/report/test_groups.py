@@ -1,0 +1,53 @@
+"""Groups: their own sample counts, and their cost when there are many."""
+
+import json
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ortmetrics as om
+from ortmetrics._metrics.sums import MAX_GROUPS, Accumulator, Block
+from support.models import labelled, passthrough
+
+BLOCKS = [Block(["rows"], by_group=True), Block(["support", "true_positives"], True, True)]
+
+
+def test_groups_that_arrive_in_any_order_add_up():
+    accumulator = Accumulator(BLOCKS)
+    for names, groups in (("b", [0, 0]), ("abc", [0, 1, 2, 2]), ("ad", [1, 0, 1])):
+        rows = np.bincount(groups).astype(float)
+        accumulator.add([rows, rows.repeat(3 * 2)], list(names), np.array(groups))
+    found = accumulator.groups()
+    for name, samples in {"a": 2, "b": 3, "c": 2, "d": 2}.items():
+        assert found.samples_of(name) == found[name]["rows"] == samples
+        assert found[name]["support"].tolist() == [samples] * 3
+    assert list(found) == [*"abcd"]
+
+
+def test_format_1_groups_get_their_samples_from_their_sums():
+    report = om.Report.load(Path(__file__).parent / "format_1" / "report.json")
+    assert [group.run.samples for group in report.groups.values()] == [270, 270]
+
+
+def test_too_many_groups_are_refused_before_the_batch_runs():
+    Accumulator(BLOCKS).admit(list(map(str, range(50))), 1_000_000)
+    with pytest.raises(om.DataError, match="512 groups of 1,000,000 classes"):
+        Accumulator(BLOCKS).admit(list(map(str, range(512))), 1_000_000)
+    Accumulator(BLOCKS[:1]).admit(list(map(str, range(512))), 1_000_000)
+    with pytest.raises(om.DataError, match="too many groups"):
+        Accumulator(BLOCKS[:1]).admit(list(map(str, range(MAX_GROUPS + 1))), None)
+
+
+def test_many_groups_are_not_all_built_at_once(tmp_path):
+    data = labelled(3000) | {"user": np.arange(3000)}
+    report = om.evaluate(passthrough(), data, "top1", group_by="user")
+    str(report)  # its imports take memory
+    tracemalloc.start()
+    assert "the first 100 of 3,000" in str(report)
+    report.save(tmp_path / "report.json")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+    assert json.loads((tmp_path / "report.json").read_text()) == report.to_dict()
