@@ -1,17 +1,20 @@
 """The command line. Heavy modules load inside the commands, so that --help is quick."""
 
+import math
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import ortmetrics as om
-from ortmetrics._cli.flags import RUNNING, SCORING, JsonPath, keywords, with_flags
+from ortmetrics._cli.flags import RUNNING, SCORING, Command, JsonPath, with_flags
+from ortmetrics._cli.keywords import keywords, warn_of_unstated_entries
+from ortmetrics._cli.output import deliver, result_of, say, show
+from ortmetrics._cli.signals import stop
 from ortmetrics._errors import import_extra, listing, printable
-from ortmetrics._files import check_writable
 
 FAILED = 1
 BAD_INPUT = 2
@@ -36,7 +39,7 @@ Data = Annotated[
 ]
 
 
-@app.command()
+@app.command(cls=Command)
 @with_flags(SCORING, RUNNING)
 def evaluate(
     model: Model,
@@ -51,21 +54,26 @@ def evaluate(
     **flags: Any,
 ) -> None:
     """Score a model on a data set."""
-    _check_outputs([json_path, html, per_sample], [model, data])
+    from ortmetrics._report.per_sample import NOT_WRITTEN
+
     if html:
         import_extra("jinja2", "html"), import_extra("matplotlib", "html")
-    report = _reported(
+    report = result_of(
         lambda: om.evaluate(
             model, data, per_sample=per_sample, details=bool(html), progress=True, **keywords(flags)
         ),
-        json_path,
+        outputs=[json_path, html, per_sample],
+        inputs=[model, data],
     )
-    if html:
-        report.save_html(html)
-    raise typer.Exit(INTERRUPTED if report.partial else 0)
+    delivered = deliver(report, json_path, html)
+    warn_of_unstated_entries(flags, report.settings)
+    if report.partial:
+        raise typer.Exit(INTERRUPTED)
+    if not delivered or any(note.startswith(NOT_WRITTEN) for note in report.notes):
+        raise typer.Exit(BAD_INPUT)
 
 
-@app.command()
+@app.command(cls=Command)
 @with_flags(SCORING, RUNNING)
 def compare(
     reference: Model,
@@ -79,20 +87,29 @@ def compare(
     **flags: Any,
 ) -> None:
     """Run two models on the same data, and pair their results."""
-    _check_outputs([json_path], [reference, candidate, data])
-    if min_ratio is not None and not min_ratio > 0:
-        raise om.OptionError(f"--min-ratio is {min_ratio}, but must be above 0")
-    result = _reported(
-        lambda: om.compare(reference, candidate, data, progress=True, **keywords(flags)), json_path
+    options = keywords(flags)
+    if min_ratio is not None:
+        _check_gate(min_ratio, options.get("metrics"))
+        options["require_labels"] = True
+    result = result_of(
+        lambda: om.compare(reference, candidate, data, progress=True, **options),
+        outputs=[json_path],
+        inputs=[reference, candidate, data],
     )
+    delivered = deliver(result, json_path)
+    warn_of_unstated_entries(flags, result.reference.settings)
     if result.partial:
         raise typer.Exit(INTERRUPTED)
-    if min_ratio is not None and (failures := result.failures(min_ratio)):
-        _say(f"FAILED: below {min_ratio:g} of the reference on {listing(failures)}")
+    failures = [] if min_ratio is None else result.failures(min_ratio)
+    if failures:
+        say(f"FAILED: below {min_ratio:g} of the reference on {listing(failures)}")
+    if not delivered:
+        raise typer.Exit(BAD_INPUT)
+    if failures:
         raise typer.Exit(FAILED)
 
 
-@app.command()
+@app.command(cls=Command)
 @with_flags(SCORING)
 def attach(
     model: Model,
@@ -102,65 +119,55 @@ def attach(
 ) -> None:
     """Graft metrics onto a model, and save it."""
     grafted = om.attach(model, save_to=save_to, keep_outputs=keep_outputs, **keywords(flags))
-    print(printable(f"Saved {save_to}"))
+    show(printable(f"Saved {save_to}"))
     for title, values in (("inputs", grafted.graph.input), ("outputs", grafted.graph.output)):
-        print(printable(f"{title}: {', '.join(value.name for value in values)}"))
+        show(printable(f"{title}: {', '.join(value.name for value in values)}"))
 
 
-@app.command()
+@app.command(cls=Command)
 @with_flags(SCORING, RUNNING)
 def validate(model: Model, data: Data, **flags: Any) -> None:
     """Check the grafted graph against NumPy, on your data."""
-    print(om.validate(model, data, progress=True, **keywords(flags)))
+    show(om.validate(model, data, progress=True, **keywords(flags)))
 
 
-@app.command()
+@app.command(cls=Command)
 def info() -> None:
     """Show versions, providers, the SIMD target and CUDA support."""
     from ortmetrics._cli.info import installation
 
     for name, value in installation().items():
-        print(f"{name:<15} {value}")
+        show(f"{name:<15} {value}")
 
 
 def main() -> None:
-    warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    if sys.stdout:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    stop.listen()
+    status: int | str | None = 0
     try:
         app(prog_name="ortmetrics")
+    except SystemExit as ending:
+        status = ending.code
+    except KeyboardInterrupt:
+        status = INTERRUPTED
     except om.Mismatch as error:
-        _say(f"MISMATCH: {error}")
-        sys.exit(FAILED)
+        say(f"MISMATCH: {error}")
+        status = FAILED
     except (om.Error, MemoryError) as error:
-        _say(f"error: {str(error) or 'out of memory'}")
-        sys.exit(BAD_INPUT)
+        say(f"error: {str(error) or 'out of memory'}")
+        status = BAD_INPUT
+    sys.exit(stop.exit_status or status)
 
 
-def _say(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+def _check_gate(min_ratio: float, metrics: Sequence[str] | None) -> None:
+    """Before the run, as a gate with nothing to judge could only fail after it."""
+    from ortmetrics._metrics.definitions import metrics_named
 
-
-def _check_outputs(outputs: Sequence[str | Path | None], inputs: Sequence[Path]) -> None:
-    """Before the run, whose result would otherwise be lost."""
-    paths = [Path(path) for path in outputs if path not in (None, "-")]
-    for position, path in enumerate(paths):
-        if path.resolve() in (other.resolve() for other in (*inputs, *paths[:position])):
-            raise om.OptionError(f"writing {path} would overwrite an input or another output")
-        check_writable(path)
-
-
-def _reported(run: Callable[[], Any], json_path: str | None) -> Any:
-    """Runs, then prints the result, which after Ctrl-C is partial."""
-    try:
-        result = run()
-    except om.Interrupted as interrupt:
-        if (result := interrupt.result) is None:
-            raise
-    from ortmetrics._report.storage import to_json
-
-    print(result, file=sys.stderr if json_path == "-" else sys.stdout)
-    if json_path == "-":
-        sys.stdout.write(to_json(result.to_dict()))
-    elif json_path:
-        result.save(json_path)
-    return result
+    if not 0 < min_ratio < math.inf:
+        raise om.OptionError(f"--min-ratio is {min_ratio}, but must be finite and above 0")
+    if metrics and not any(metric.scalar for metric in metrics_named(metrics)):
+        raise om.OptionError(
+            f"--min-ratio needs a metric that is one number, such as top1, not {listing(metrics)}"
+        )

@@ -2,10 +2,12 @@
 
 import inspect
 from collections.abc import Callable
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
 from ortmetrics._errors import OptionError
 
@@ -23,6 +25,7 @@ SCORING = {
         list[str],
         "topK, errorK, mrr, ndcgK, nll, perplexity, ece, per_class, balanced_accuracy, f1, miou, "
         "confusion or curve. Repeat it for more.",
+        "--metrics",
         "--metric",
         "-m",
         metavar="NAME",
@@ -30,9 +33,12 @@ SCORING = {
     "output": _flag(str, "The tensor to score.", metavar="NAME"),
     "axis": _flag(int, "Its class axis."),
     "scores": _flag(str, "logits, log_probabilities or probabilities.", metavar="KIND"),
-    "threshold": _flag(float, "For one score in each row: above this is class 1."),
+    "threshold": _flag(float, "For two classes: above this is class 1."),
     "ignore_index": _flag(int, "The label of rows to skip. Default: -100."),
     "label_offset": _flag(int, "Added to each label, as for a background class."),
+    "classes": _flag(
+        str, "The model's classes in order: a file, or names with commas.", metavar="FILE|NAMES"
+    ),
     "weights": _flag(str, "The column of sample weights.", metavar="NAME"),
     "group_by": _flag(str, "The column to break results down by.", metavar="NAME"),
 }
@@ -41,12 +47,43 @@ RUNNING = {
     "device": _flag(
         str, "auto, cpu, cuda, cuda:N, or another provider. Default: auto.", metavar="NAME"
     ),
+    "providers": _flag(
+        list[str],
+        "An ONNX Runtime provider, in place of --device. Repeat it, in order of preference.",
+        "--providers",
+        "--provider",
+        metavar="NAME",
+    ),
+    "provider_options": _flag(
+        list[str],
+        "An option of the first provider, or of --device. Repeat it for more.",
+        "--provider-options",
+        "--provider-option",
+        metavar="KEY=VALUE",
+    ),
+    "graph_optimization": _flag(
+        str, "disable, basic, extended or all. Default: all.", metavar="LEVEL"
+    ),
+    "session_options": _flag(
+        list[str],
+        "A config entry of ONNX Runtime's session. Repeat it for more.",
+        "--session-options",
+        "--session-option",
+        metavar="KEY=VALUE",
+    ),
     "threads": _flag(int, "CPU threads for the model."),
     "batch_size": _flag(int, "Samples or windows in a batch."),
     "limit": _flag(int, "Stop after this many samples or windows."),
     "label_column": _flag(str, "Default: label or labels.", metavar="NAME"),
+    "feature_columns": _flag(
+        list[str], "The model's features, in order. Repeat it, or use commas.", metavar="NAMES"
+    ),
     "text_columns": _flag(
-        list[str], "The column of text. Give it twice for a pair.", "--text-column", metavar="NAME"
+        list[str],
+        "The column of text, or two for a pair. Repeat it, or use commas.",
+        "--text-columns",
+        "--text-column",
+        metavar="NAMES",
     ),
     "tokenizer": _flag(Path, "A tokenizer.json. Default: the one beside the model."),
     "window": _flag(int, "Tokens in a window of running text."),
@@ -66,6 +103,7 @@ RUNNING = {
     "scale": _flag(float, "Images: multiplies each pixel. Default: 1/255."),
     "mean": _flag(str, "Images: subtracted after scaling.", metavar="R,G,B"),
     "std": _flag(str, "Images: then divided by this.", metavar="R,G,B"),
+    "channel_order": _flag(str, "Images: RGB (default) or BGR.", metavar="ORDER"),
 }
 
 JsonPath = _flag(str, "Write the result as JSON; - is standard output.", "--json", metavar="PATH")
@@ -88,30 +126,17 @@ def with_flags(*groups: dict[str, Any]) -> Callable[[_Command], _Command]:
     return decorate
 
 
-def keywords(flags: dict[str, Any]) -> dict[str, Any]:
-    """The flags that were given, as Python keywords."""
-    given = {name: value for name, value in flags.items() if value is not None}
-    if "metrics" in given:
-        given["metrics"] = [name.strip() for names in given["metrics"] for name in names.split(",")]
-    image = {
-        name: given.pop(name)
-        for name in ("resize", "crop", "interpolation", "scale", "mean", "std")
-        if name in given
-    }
-    if not image:
-        return given
-    if "preprocessing" in given:
-        raise OptionError("give --preprocessing or the image flags, not both")
-    for name, kind in (("resize", int), ("crop", int), ("mean", float), ("std", float)):
-        if name not in image:
-            continue
-        try:
-            numbers = tuple(kind(part) for part in image[name].replace("x", ",").split(","))
-        except ValueError:
-            numbers = ()
-        if not 0 < len(numbers) <= (2 if kind is int else 3):
-            raise OptionError(f"cannot read --{name} {image[name]!r}; see --help for its form")
-        image[name] = numbers[0] if kind is int and len(numbers) == 1 else numbers
-    from ortmetrics._data.images import Preprocessing
-
-    return given | {"preprocessing": Preprocessing(**image)}
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Left alone, a flag whose value was forgotten would take the next flag for it."""
+        flags = {
+            name: option
+            for option in self.get_params(ctx)
+            for name in (*option.opts, *option.secondary_opts)
+            if name.startswith("-")
+        }
+        for name, following in pairwise(takewhile(lambda word: word != "--", args)):
+            takes_value = name in flags and not getattr(flags[name], "is_flag", False)
+            if takes_value and (following.startswith("--") or following in flags):
+                raise OptionError(f"{name} needs a value, and {following} is a flag")
+        return super().parse_args(ctx, args)
