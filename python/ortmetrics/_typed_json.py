@@ -24,4 +24,6 @@ def _fits(value: Any, hint: Any) -> bool:
         return isinstance(value, list) and all(_fits(item, arguments[0]) for item in value)
     if origin is dict:
         return isinstance(value, dict) and all(_fits(v, arguments[1]) for v in value.values())
-    return hint is Any or type(value) is hint  # exactly, as True is no count
+    if hint is int:  # True is no count, and NumPy takes no more than 64 bits
+        return type(value) is int and abs(value) < 2**63
+    return hint is Any or isinstance(value, hint)

@@ -41,6 +41,16 @@ class Groups(Mapping[str, Sums]):
     samples: NDArray[np.int64] = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
     columns: Sums = dataclasses.field(default_factory=dict)  # with the groups as the first axis
 
+    @classmethod
+    def of(cls, groups: Mapping[str, Sums]) -> "Groups":
+        """Sums alone tell only of the samples that had a row to score."""
+        if isinstance(groups, Groups):
+            return groups
+        terms = next(iter(groups.values()), {})
+        columns = {term: np.array([sums[term] for sums in groups.values()]) for term in terms}
+        samples = np.array(columns.get("samples", []), np.int64)
+        return cls({name: row for row, name in enumerate(groups)}, samples, columns)
+
     def __getitem__(self, name: str) -> Sums:
         row = self.rows[name]
         return {term: column[row] for term, column in self.columns.items()}

@@ -49,16 +49,16 @@ class Comparison(Mapping[str, Difference]):
         metrics: Sequence[str],
         runs: tuple[Run, Run],
         sums: Sums,
-        groups: Groups | None = None,
+        groups: Mapping[str, Sums],
     ) -> None:
         self._metrics, self._runs, self._sums = list(metrics), runs, sums
-        self._groups = groups = groups or Groups()
+        self._groups = Groups.of(groups)
         self.reference, self.candidate = (
             Report(
                 metrics,
                 run,
                 with_prefix(sums, side),
-                groups.with_columns(with_prefix(groups.columns, side)) if groups else None,
+                self._groups.with_columns(with_prefix(self._groups.columns, side)),
             )
             for run, side in zip(runs, SIDES, strict=True)
         )
@@ -211,7 +211,7 @@ class Comparison(Mapping[str, Difference]):
     def _group(self, name: str) -> Comparison:
         samples = self._groups.samples_of(name)
         a, b = (dataclasses.replace(run, samples=samples) for run in self._runs)
-        return Comparison(list(self), (a, b), self._groups[name])
+        return Comparison(list(self), (a, b), self._groups[name], {})
 
     def _results(self) -> dict[str, Any]:
         kl = self.kl

@@ -21,7 +21,7 @@ _INCIDENTAL |= {"device", "providers"}  # a report lists every provider that had
 # A shard that ran on the CPU has no say in an accelerator's settings.
 _OF_THE_DEVICE = ("tf32", "provider_options")
 # Format 1 applied these, or did not, without stating so.
-_UNSTATED_IN_FORMAT_1 = {"label_column", "label_output", "tf32", "batch_dependent"}
+_UNSTATED_IN_FORMAT_1 = {"label_column", "feature_columns", "label_output", "batch_dependent"}
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120
@@ -102,10 +102,11 @@ def _stated(run: Run, beside: Run) -> dict[str, Any]:
 
 def _as_format_1(settings: dict[str, Any], old: Run) -> dict[str, Any]:
     """What release 0.1.0 would have stated for these settings."""
-    stated = {n: v for n, v in settings.items() if n not in _UNSTATED_IN_FORMAT_1}
-    columns = stated.pop("feature_columns", None)
-    if columns and isinstance(columns, list):
-        stated["features"] = f"{len(columns)} columns from {columns[0]} to {columns[-1]}"
+    unstated = _UNSTATED_IN_FORMAT_1 - old.settings.keys()
+    stated = {name: value for name, value in settings.items() if name not in unstated}
+    if "features" in old.settings and isinstance(columns := settings.get("feature_columns"), list):
+        ends = " to ".join(map(str, columns[:1] + columns[-1:]))
+        stated["features"] = f"{len(columns)} columns from {ends}"
     if old.class_names is None and "classes" not in stated:  # it knew fewer places to find them
         stated["class_names"] = None
     return stated

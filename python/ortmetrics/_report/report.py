@@ -158,12 +158,12 @@ class Report(Mapping[str, Score]):
     """Maps each metric's name to its `Score`. Reports of the same model and settings add up."""
 
     def __init__(
-        self, metrics: Sequence[str], run: Run, sums: Sums, groups: Groups | None = None
+        self, metrics: Sequence[str], run: Run, sums: Sums, groups: Mapping[str, Sums]
     ) -> None:
         self._metrics = {name: metric_named(name) for name in metrics}
         self.run = run
         self.sums = sums
-        self._groups = groups or Groups()
+        self._groups = Groups.of(groups)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Metrics hold functions, which do not pickle, so they go by name."""
@@ -295,7 +295,7 @@ class Report(Mapping[str, Score]):
 
     def _group(self, name: str) -> Report:
         run = dataclasses.replace(self.run, samples=self._groups.samples_of(name))
-        return Report(self.scalars, run, self._groups[name])
+        return Report(self.scalars, run, self._groups[name], {})
 
     def _check_complete(self) -> None:
         more = ["unweighted_rows"] if self.settings.get("weights") else []
