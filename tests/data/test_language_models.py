@@ -1,5 +1,6 @@
 """Windows of running text, and the inputs that decoders want."""
 
+import itertools
 import json
 
 import numpy as np
@@ -8,7 +9,9 @@ import pytest
 from scipy.special import log_softmax
 
 import ortmetrics as om
-from ortmetrics._data import running_text
+from ortmetrics._data import running_text, windows
+from ortmetrics._data.arrays import object_array
+from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.tokenizer import Tokenizer
 from ortmetrics._data.tokenizer_files import tokenizer_files
 from ortmetrics._options import Options
@@ -56,6 +59,98 @@ def test_a_file_a_string_and_ids_agree(tmp_path):
     assert "95 tokens in 5 windows" in str(report) and "window=20, stride=20" in str(report)
     assert om.evaluate(path, om.Text(text), limit=2)["top1"].total == 38
     assert om.validate(path, om.Text(text), ["perplexity", "top5"]).samples == 5
+
+
+BOS, EOS = 2, 3
+WORDS = [f"w{i}" for i in range(2, 300)]
+BODY = [i for i in IDS.tolist() if i not in (BOS, EOS)]
+
+
+def losses_after(opening, ids, window, stride):
+    """Each token is scored in the first window that holds it."""
+    losses = {}
+    for start in range(0, len(ids), stride):
+        row = [*opening, *ids[start : start + window - len(opening)]]
+        logits = scores_of(language_model(), {"input_ids": np.array([row])})[0]
+        logs = log_softmax(logits.astype("f8"), 1)
+        for position in range(len(opening), len(row)):
+            losses.setdefault(start + position, -logs[position - 1, row[position]])
+    return list(losses.values())
+
+
+@pytest.mark.parametrize("opening", [[BOS], [BOS, EOS]])
+@pytest.mark.parametrize(("window", "stride"), [(20, None), (20, 20), (20, 7), (3, 1), (200, 50)])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_every_window_starts_with_bos(tmp_path, opening, window, stride, frozen):
+    path = save(language_model(dims=f"2, {window}" if frozen else "B, T"), tmp_path)
+    word_tokenizer(WORDS, tmp_path, [f"w{i}" for i in opening], [f"w{EOS}"])
+    ids, used_stride = [*BODY, EOS], min(stride or window, window - len(opening))
+    perplexity = np.exp(np.mean(losses_after(opening, ids, window, used_stride)))
+    for content in (" ".join(f"w{i}" for i in BODY), ids, opening + ids):
+        report = om.evaluate(path, om.Text(content), window=window, stride=stride)
+        assert report["perplexity"].total == len(ids)
+        assert report["perplexity"].value == pytest.approx(perplexity, rel=1e-3)
+        assert (report.settings["bos_ids"], report.settings["stride"]) == (opening, used_stride)
+
+
+def test_a_tokenizer_with_no_bos_leaves_given_ids_alone(tmp_path):
+    word_tokenizer(WORDS, tmp_path, closing=[f"w{EOS}"])
+    report = om.evaluate(save(language_model(), tmp_path), IDS, window=20)
+    assert_scores_like(report)
+    assert not {"bos_ids", "tokenizer"} & report.settings.keys()
+
+
+def chunk_of(**columns):
+    cells = {name: object_array(rows) for name, rows in columns.items()}
+    return Chunk(cells, range(len(next(iter(cells.values())))))
+
+
+def test_the_rows_of_a_text_column_are_joined_by_two_newlines(tmp_path):
+    each_character = {
+        "type": "Split",
+        "pattern": {"Regex": "[\\s\\S]"},
+        "behavior": "Isolated",
+        "invert": False,
+    }
+    word_tokenizer(["a", "b", "\n"], tmp_path, pre_tokenizer=each_character)
+    subject = Subject(save(language_model(), tmp_path), None, Options(window=50))
+    chunks = [chunk_of(text=rows, label=[0] * len(rows)) for rows in ([""], [], ["a\n", ""], ["b"])]
+    stream = windows.open_text_column(iter(chunks), subject)
+    (window,) = stream.chunks
+    assert window.columns["input_ids"].tolist() == [[4, 4, 2, 4, 4, 4, 4, 4, 3]]
+    assert stream.settings["text_columns"] == ["text"] and "'label' is not used" in stream.notes[0]
+    with pytest.raises(om.DataError, match="row 1: 'text' is None"):
+        list(windows.open_text_column(iter([chunk_of(text=["a", None])]), subject).chunks)
+    with pytest.raises(om.DataError, match="set text_columns"):
+        windows.open_text_column(iter([chunk_of(title=["a"], text=["b"])]), subject)
+
+
+def test_a_text_column_is_streamed(tmp_path):
+    word_tokenizer(WORDS, tmp_path)
+    subject = Subject(save(language_model(), tmp_path), None, Options(window=4))
+    endless = itertools.repeat(chunk_of(text=["w5 w6"] * 100))
+    first = next(windows.open_text_column(endless, subject).chunks)
+    assert first.columns["input_ids"].tolist() == [[5, 6, 5, 6]]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "config", "wanted"),
+    [
+        ({"text": [""]}, {}, None, True),
+        ({"id": [7], "text": [""]}, {}, None, True),
+        ({"id": [7], "text": ["a"], "label": ["positive"]}, {}, None, True),
+        ({"title": ["a"], "text": ["b"]}, {"text_columns": "text"}, None, True),
+        ({"text": ["a"], "labels": [[1, 2]]}, {}, None, False),
+        ({"text": ["a"], "input_ids": [[1, 2]]}, {}, None, False),
+        ({"premise": ["a"], "hypothesis": ["b"]}, {}, None, False),
+        ({"tokens": [[1, 2]]}, {}, None, False),
+        ({"text": ["a"]}, {"shift_labels": True}, None, False),
+        ({"text": ["a"]}, {}, {"model_type": "bert"}, False),
+    ],
+)
+def test_which_tables_are_running_text(tmp_path, columns, options, config, wanted):
+    subject = Subject(save(language_model(), tmp_path, config), None, Options(**options))
+    assert windows.is_running_text(chunk_of(**columns), subject) == wanted
 
 
 def merging_model():

@@ -49,8 +49,8 @@ FIRST_POSITIONS = {
 SEE_PADDING = {"big_bird", "convbert", "fnet", "funnel", "mobilebert", "nystromformer", "yoso"}
 
 # Decoders classify a row by its last token that is not the config's pad_token_id.
-ABSOLUTE_DECODERS = {"biogpt", "ctrl", "gpt2", "gpt_bigcode", "gpt_neo", "openai-gpt", "opt"}
-# Only the distances between tokens matter to these, so padding on the left moves nothing.
+ABSOLUTE_DECODERS = {"biogpt", "ctrl", "gpt2", "gpt_bigcode", "gpt_neo", "openai-gpt"}
+# Padding on the left moves nothing for these: they use distances, or count from the mask.
 RELATIVE_DECODERS = {
     "bloom",
     "falcon",
@@ -63,6 +63,7 @@ RELATIVE_DECODERS = {
     "mistral",
     "mixtral",
     "olmo2",
+    "opt",
     "phi",
     "phi3",
     "qwen2",
@@ -99,7 +100,6 @@ TOKENIZER_CLASSES = {
     "mobilebert": "MobileBert",
     "mpnet": "MPNet",
     "opt": "GPT2",
-    "rembert": "RemBert",
     "roberta": "Roberta",
     "squeezebert": "Bert",
     "t5": "T5",

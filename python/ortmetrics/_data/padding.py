@@ -21,7 +21,8 @@ class Padding:
         places = np.arange(max(*lengths, fixed or 1))
         on_left = padding_side(subject) == "left"
         self.mask = (places[::-1] if on_left else places) < counts[:, None]
-        if not on_left and _cannot_find_its_last_token(subject) and not self.mask.all():
+        ends_in_padding = len(places) > 1 and not on_left and not self.mask.all()
+        if ends_in_padding and _cannot_find_its_last_token(subject):
             remedy = "export it with a free length" if fixed else "set batch_size to 1"
             raise OptionError(
                 "the model would classify the padding, since its config.json has no pad_token_id; "
@@ -43,8 +44,8 @@ def padding_side(subject: Subject) -> str:
 
 def notices_padding(subject: Subject) -> bool:
     """Whether a row's score can change with the amount of padding."""
-    name = model_types.type_of(subject)
-    if decoder.predicts_tokens(subject) and not model_types.is_encoder(subject):
+    name, is_encoder = model_types.type_of(subject), model_types.is_encoder(subject)
+    if decoder.predicts_tokens(subject) and not is_encoder:
         return False  # a causal model does not see what follows
     inputs = {spec.name for spec in subject.inputs}
     if "attention_mask" not in inputs or name in model_types.SEE_PADDING:
@@ -54,10 +55,9 @@ def notices_padding(subject: Subject) -> bool:
     if padding_side(subject) == "left":
         takes_positions = name in model_types.ABSOLUTE_DECODERS and "position_ids" in inputs
         return not (takes_positions or name in model_types.RELATIVE_DECODERS)
-    if _is_decoder(subject):
-        pad_id = model_types.pad_id(subject)
-        if pad_id is None or pad_id != tokenizer_files(subject).pad_id:
-            return True
+    pad_ids_differ = model_types.pad_id(subject) not in (None, tokenizer_files(subject).pad_id)
+    if _cannot_find_its_last_token(subject) or (pad_ids_differ and not is_encoder):
+        return True
     return any(map(_takes_last_position, subject.model.graph.all_nodes()))
 
 
@@ -65,14 +65,10 @@ def _scores_each_token(subject: Subject) -> bool:
     return len(subject.scores.row_dims) > 1
 
 
-def _is_decoder(subject: Subject) -> bool:
-    name = model_types.type_of(subject)
-    return name in model_types.ABSOLUTE_DECODERS or name in model_types.RELATIVE_DECODERS
-
-
 def _cannot_find_its_last_token(subject: Subject) -> bool:
-    classifies_rows = _is_decoder(subject) and not _scores_each_token(subject)
-    return classifies_rows and model_types.pad_id(subject) is None
+    name = model_types.type_of(subject)
+    is_decoder = name in model_types.ABSOLUTE_DECODERS or name in model_types.RELATIVE_DECODERS
+    return is_decoder and not _scores_each_token(subject) and model_types.pad_id(subject) is None
 
 
 def _takes_last_position(node: ir.Node) -> bool:

@@ -7,6 +7,7 @@ from ortmetrics._data.labels import require_column
 from ortmetrics._errors import DataError, OptionError, listing
 from ortmetrics._subject import Subject
 
+_WORDS = re.compile(r"[^\d\s.,+-]")  # anything but numerals
 _PAIRS = [
     ("sentence1", "sentence2"),
     ("premise", "hypothesis"),
@@ -34,14 +35,14 @@ def choose_text_columns(subject: Subject, chunk: Chunk, spare: list[str]) -> lis
 
 
 def columns_of_text(chunk: Chunk, spare: list[str]) -> list[str]:
-    """Among several columns, one of numerals does not count."""
-    pattern = "" if len(spare) == 1 else r"[^\d\s.,+-]"
-    found = []
-    for name in spare:
-        cells = chunk.columns[name]
-        if cells.ndim == 1 and any(isinstance(c, str) and re.search(pattern, c) for c in cells):
-            found.append(name)
-    return found
+    """Those that have words. If none has, as a first row may be blank, those that have strings."""
+    strings = {
+        name: [cell for cell in chunk.columns[name] if isinstance(cell, str)]
+        for name in spare
+        if chunk.columns[name].ndim == 1
+    }
+    with_words = [name for name, cells in strings.items() if any(map(_WORDS.search, cells))]
+    return with_words or [name for name, cells in strings.items() if cells]
 
 
 def as_pair(names: list[str]) -> list[str] | None:

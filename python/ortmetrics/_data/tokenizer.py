@@ -28,7 +28,7 @@ class Tokenizer:
                 loaded = self._library.Tokenizer.from_file(str(files.path))
             self._loaded = loaded.compile() if self._compiles else loaded
         except Exception as error:  # 0.x raises nothing narrower
-            # 1.x refuses some older files, such as Falcon's, and 0.x all that 1.x saves.
+            # 1.x refuses some older files, and 0.x cannot read those that 1.x saves.
             other = "tokenizers<1" if self._compiles else "tokenizers>=1"
             raise DataError(
                 f"tokenizers {self._library.__version__} cannot read {files.path}: {error}. If the "

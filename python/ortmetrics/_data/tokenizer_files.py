@@ -17,12 +17,13 @@ _NO_LIMIT = 10**9  # tokenizer configs spell "none" as a huge number
 # The files do not hold what a class of transformers does by default. These are the classes' names
 # without "Tokenizer" or "TokenizerFast".
 PADS_LEFT = {"CodeLlama", "Cohere", "Gemma", "Llama", "XLNet"}
-_LIKE_BERT = {"Bert", "ConvBert", "Electra", "LayoutLM", "Lxmert", "MobileBert", "SqueezeBert"}
-PASSES_TYPE_IDS = _LIKE_BERT | {"Deberta", "DebertaV2", "FNet"}
+_LIKE_BERT = {"Bert", "Electra", "LayoutLM", "Lxmert", "MobileBert", "SqueezeBert"}
+PASSES_TYPE_IDS = _LIKE_BERT | {"ConvBert", "Deberta", "DebertaV2", "FNet"}
 HAS_BERT_NORMALIZER = _LIKE_BERT | {"DistilBert", "Funnel", "MPNet"}
 _LIKE_ROBERTA = {"Bart", "LED", "Longformer", "Mvp", "Roberta"}
 HAS_BYTE_LEVEL = _LIKE_ROBERTA | {"CodeGen", "Deberta", "GPT2", "GPTNeoX"}
-HAS_METASPACE = {"Albert", "BigBird", "Camembert", "DebertaV2", "Llama", "RemBert", "XLMRoberta"}
+HAS_METASPACE = {"Albert", "BigBird", "Camembert", "Llama", "XLMRoberta"}
+MAY_LOWERCASE = {"Albert", "DebertaV2", "XLNet"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,6 +139,8 @@ def _changes(stored: dict[str, Any], config: dict[str, Any], name: str | None) -
             step["lowercase"] = config.get("do_lower_case", True)
             step["strip_accents"] = config.get("strip_accents")
             step["handle_chinese_chars"] = config.get("tokenize_chinese_chars", True)
+    if name in MAY_LOWERCASE and "do_lower_case" in config:
+        parts["normalizer"] = _with_case(parts["normalizer"], config["do_lower_case"])
     if name in HAS_BYTE_LEVEL:
         for step in _steps(parts["pre_tokenizer"], "ByteLevel"):
             step["add_prefix_space"] = bool(config.get("add_prefix_space"))
@@ -152,6 +155,15 @@ def _changes(stored: dict[str, Any], config: dict[str, Any], name: str | None) -
     if "added_tokens_decoder" in config:
         parts["added_tokens"] = _added_tokens(stored, config["added_tokens_decoder"])
     return {key: part for key, part in parts.items() if part != stored.get(key)}
+
+
+def _with_case(normalizer: dict[str, Any] | None, lowercase: bool) -> dict[str, Any] | None:
+    if any(_steps(normalizer, "Lowercase")) == lowercase:
+        return normalizer
+    steps = normalizer.get("normalizers", [normalizer]) if normalizer else []
+    others = [step for step in steps if step["type"] != "Lowercase"]
+    first = [{"type": "Lowercase"}] if lowercase else []
+    return {"type": "Sequence", "normalizers": first + others}
 
 
 def _steps(part: dict[str, Any] | None, kind: str) -> Iterator[dict[str, Any]]:
