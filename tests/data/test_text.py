@@ -199,7 +199,7 @@ def test_bad_tokenizer_files(tmp_path, file, content, message):
 
 def test_text_that_is_not_unicode_is_an_error(tmp_path):
     (tmp_path / "d.jsonl").write_text('{"text": "\\ud800", "label": 0}')
-    with pytest.raises(om.DataError, match="cannot encode the text"):
+    with pytest.raises(om.DataError, match="line 1: .* which is not text"):
         om.evaluate(classifier(tmp_path), tmp_path / "d.jsonl")
 
 

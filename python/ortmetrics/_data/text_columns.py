@@ -8,6 +8,7 @@ from ortmetrics._errors import DataError, OptionError, listing
 from ortmetrics._subject import Subject
 
 _WORDS = re.compile(r"[^\d\s.,+-]")  # anything but numerals
+_SURROGATE = re.compile(r"[\ud800-\udfff]")  # JSON can spell half a character
 _PAIRS = [
     ("sentence1", "sentence2"),
     ("premise", "hypothesis"),
@@ -59,6 +60,6 @@ def texts_in(chunk: Chunk, name: str) -> list[str]:
         raise chunk.error(f"the column {name!r} is missing")
     cells = chunk.columns[name].tolist()
     for row, cell in enumerate(cells):
-        if not isinstance(cell, str):
+        if not isinstance(cell, str) or _SURROGATE.search(cell):
             raise chunk.error(f"{name!r} is {cell!r:.80}, which is not text", row)
     return cells
