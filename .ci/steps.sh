@@ -18,16 +18,36 @@ python_lint() {
   mypy
 }
 
-readme_commands() {
-  scripts/demo
-  scripts/test
-}
-
-cpu_only_build() {
-  cmake -S . -B build/cpu -G Ninja -DORTMETRICS_CUDA=OFF
-  cmake --build build/cpu
+cpu_only_wheel() {
+  rm -rf build/wheel
+  ORTMETRICS_CUDA=OFF python -m pip wheel --quiet --no-deps --wheel-dir build/wheel -Cbuild-dir=build/cpu .
   [ "$(nm -D --defined-only --format=just-symbols build/cpu/libortmetrics.so)" = RegisterCustomOps ]
   ORTMETRICS_LIBRARY=$PWD/build/cpu/libortmetrics.so with_runtime onnxruntime op_tests tests/metrics
+}
+
+# Installs the wheel, with every extra, into a new environment. Further arguments go to pip.
+environment() {
+  python -m venv --clear --without-pip "build/$1"
+  python -m pip --python "build/$1" install --quiet --no-compile --group test "${@:2}" \
+    "$(echo build/wheel/*.whl)[text,images,html,extensions,ray]"
+}
+
+package_tests() {
+  "build/$1/bin/python" -m pytest -q --numprocesses 2 -k "not cuda" --ignore tests/ops "${@:2}"
+}
+
+# With the libraries that make users' models, and the older tokenizers that transformers brings.
+producers() {
+  environment producers --group producers
+  # A library that fails to import would only make its tests skip.
+  build/producers/bin/python -c "import catboost, datasets, lightgbm, onnxmltools, timm, transformers, xgboost"
+  package_tests producers
+}
+
+lowest_versions() {
+  python .ci/lowest_versions.py >build/lowest.txt
+  environment lowest --constraint build/lowest.txt
+  package_tests lowest --ignore tests/producers
 }
 
 cpp_lint() {
@@ -47,7 +67,7 @@ cpp_example() {
 # All on the one binary that scripts/test built.
 other_runtimes() {
   with_runtime onnxruntime op_tests
-  with_runtime onnxruntime==1.20.1 op_tests tests/metrics tests/graph tests/data --ignore tests/graph/test_exporters.py
+  with_runtime onnxruntime==1.20.1 op_tests
   with_runtime onnxruntime-gpu==1.20.2 op_tests
   with_runtime onnxruntime-openvino python -m pytest -q tests/test_providers.py
   { with_runtime onnxruntime==1.19.2 ortmetrics info 2>&1 || true; } | grep "needs ONNX Runtime 1.20 or later"

@@ -1,4 +1,4 @@
-"""Files from the real exporters and quantizers."""
+"""Files from ONNX Runtime's quantizers."""
 
 import numpy as np
 import onnx
@@ -6,34 +6,9 @@ import pytest
 from onnxruntime import quantization
 
 import ortmetrics as om
-from support.models import DIGITS, DIGITS_DATA, counts, run, scores_of
+from support.models import DIGITS, DIGITS_DATA, run, scores_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-@pytest.mark.parametrize("dynamo", [False, True])
-def test_torch_with_a_frozen_batch(tmp_path, device, dynamo):
-    torch = pytest.importorskip("torch")
-    torch.manual_seed(0)
-    network = torch.nn.Sequential(
-        torch.nn.Conv2d(3, 16, 3), torch.nn.Flatten(), torch.nn.Linear(64, 7)
-    ).eval()
-    x, labels = torch.randn(37, 3, 4, 4), torch.randint(7, (37,))
-    path = tmp_path / "net.onnx"
-    torch.onnx.export(
-        network, (x[:8],), path, dynamo=dynamo, keep_initializers_as_inputs=not dynamo
-    )
-    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, labels), batch_size=5)
-
-    report = om.evaluate(path, loader, ["top1", "nll"], device=device)
-    with torch.no_grad():
-        assert counts(report) == ((network(x).argmax(1) == labels).sum().item(), 37)
-        assert report["nll"].value == pytest.approx(
-            torch.nn.functional.cross_entropy(network(x), labels).item(), abs=1e-3
-        )
-    om.attach(path, ["top1", "f1"], tmp_path / "other" / "net.onnx")
-    onnx.checker.check_model(tmp_path / "other" / "net.onnx", full_check=True)
-    assert om.validate(tmp_path / "other" / "net.onnx", loader, device=device).samples == 37
 
 
 class Calibration(quantization.CalibrationDataReader):
