@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pytest
 from pyarrow import parquet
 
 import ortmetrics as om
+from ortmetrics._read_files import planning
 from support.models import counts, labelled, parse, passthrough, save, word_tokenizer
 
 X, Y = labelled(50, 3).values()
@@ -72,7 +74,72 @@ def test_typed_formats(tmp_path):
         for x, y in zip(X.tolist(), Y.tolist(), strict=True)
     )
     write(tmp_path / "data.jsonl", "\ufeff" + "".join(lines))
-    assert [result(path) for path in tmp_path.iterdir()] == [EXPECTED] * 6
+    records = [{"x": x, "label": y} for x, y in zip(X.tolist(), Y.tolist(), strict=True)]
+    write(tmp_path / "array.json", json.dumps(records, indent=2))
+    decimals = {name: [Decimal(f"{v:.12f}") for v in X[:, i]] for i, name in enumerate("abc")}
+    labels = [Decimal(y) for y in Y.tolist()]
+    parquet.write_table(pa.table(decimals | {"label": labels}), tmp_path / "decimals.parquet")
+    assert [result(path) for path in tmp_path.iterdir()] == [EXPECTED] * 8
+
+
+def test_a_csv_with_no_header(tmp_path):
+    rows = CLEAN.partition("\n")[2]
+    assert result(write(tmp_path / "d.csv", rows), label_column="3") == EXPECTED
+    numbered_by_pandas = "0,1,2,3\n" + rows
+    assert result(write(tmp_path / "d.csv", numbered_by_pandas), label_column="3") == EXPECTED
+    named_by_years = "2020,2021,2022,2023\n" + rows
+    assert result(write(tmp_path / "d.csv", named_by_years), label_column="2023") == EXPECTED
+
+
+def shard(path, rows, order=("a", "b", "c", "label")):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    columns = {"a": X[rows, 0], "b": X[rows, 1], "c": X[rows, 2], "label": Y[rows]}
+    parquet.write_table(pa.table({name: columns[name] for name in order}), path)
+
+
+def test_a_folder_of_shards(tmp_path):
+    shard(tmp_path / "a" / "part-0.parquet", slice(20))
+    shard(tmp_path / "b" / "part-1.parquet", slice(20, 50), order=("label", "c", "b", "a"))
+    shard(tmp_path / "b" / "part-2.parquet", slice(0))
+    for skipped in ("_temporary/part-0.parquet", ".part-0.parquet"):
+        shard(tmp_path / skipped, slice(5))
+    for other in ("_SUCCESS", "README.md", "figure.png"):
+        write(tmp_path / other, "")
+    (tmp_path / "b" / "loop").symlink_to(tmp_path)
+    assert result(tmp_path) == EXPECTED
+    shard(tmp_path / "b" / "part-3.parquet", slice(5), order=("b", "c", "label"))
+    with pytest.raises(om.DataError, match="not shards of one table.*'a'"):
+        result(tmp_path)
+
+
+def test_labels_in_the_names_of_partitions(tmp_path):
+    table = pa.table({"a": X[:, 0], "label": Y, "b": X[:, 1], "c": X[:, 2], "day": Y % 2})
+    parquet.write_to_dataset(table, tmp_path, partition_cols=["day", "label"])
+    assert result(tmp_path) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("train.parquet", "test.parquet"),
+        ("split=train/0.parquet", "split=val/0.parquet"),
+        ("test_a-00000-of-00001.parquet", "test_b-00000-of-00001.parquet"),
+    ],
+    ids=str,
+)
+def test_splits_are_not_mixed(tmp_path, names):
+    for name in names:
+        shard(tmp_path / name, slice(5))
+    with pytest.raises(om.DataError, match="several splits"):
+        result(tmp_path)
+
+
+def test_data_files_count_as_read(tmp_path):
+    shard(tmp_path / "shards" / "0.parquet", slice(5))
+    files = [tmp_path / "shards" / "0.parquet", write(tmp_path / "classes.txt", "a\nb\nc")]
+    for file in files:
+        with planning([file]), pytest.raises(om.OptionError, match="overwrite an input"):
+            result(tmp_path / "shards", classes=files[1])
 
 
 def test_class_names_come_from_the_config(tmp_path):
@@ -104,13 +171,12 @@ def test_names_match_however_accents_are_stored_and_null_is_no_name(tmp_path):
             "a,b,c,label\n1,2,3,0\n\n1,x,3,0\n",
             "d.csv, line 4: 'b' is 'x', which is not a number",
         ),
-        ("d.csv", "a,b,c,label\n1,,3,0\n", "line 2: 'b' is '', but needs a value"),
         ("d.csv", "a,b,c,label\n1,2,3,\n", "line 2: 'label' is ''"),
         ("d.csv", "a,b,c,label\n1,2,0\n", "line 2: there are 3 cells, and the header has 4"),
         ("d.csv", "a,b,c,label\n1,5,2,3,0\n", "line 2: there are 5 cells"),
         ("d.csv", 'a,b,c,label\n1,2,3,"0\n1,2,3,0\n', "line 2: a cell is badly quoted"),
         ("d.csv", "a,b,c,label\n1,2,3,0\n1,2,3,7\n", "line 3: label 7 is outside"),
-        ("d.csv", "id,a,b,c,label\n1,1,2,3,0\n", "other 4 columns do not form that input"),
+        ("d.csv", "z,a,b,c,label\n1,1,2,3,0\n", "other 4 columns do not.*feature_columns"),
         ("d.csv", "a,a,c,label\n1,2,3,0\n", "more than one column is named 'a'"),
         ("d.csv", "1,2,3,0\n1,2,3,0\n", "line 1: the first row must name the columns"),
         ("d.csv", "a,b,c,y\n1,2,3,0\n", "no column 'label' or 'labels'"),
@@ -131,7 +197,10 @@ def test_names_match_however_accents_are_stored_and_null_is_no_name(tmp_path):
             '{"x": [1, 2, 3], "label": 0}\n{"x": [1, 2], "label": 0}',
             r"line 2: 'x' has shape \(2,\)",
         ),
-        ("d.jsonl", '{"x": [1, null, 3], "label": 0}', "line 1: 'x' is None"),
+        ("d.json", '[{"x": [1, 2, 3], "label": 0}, 7]', "record 1: each item must be"),
+        ("d.json", '[{"x": [1, 2, 3], "label": 0}', "not valid JSON"),
+        ("d.json", '{\n"data": []\n}', "one array of objects"),
+        ("d.csv", "1.5,2,3,cat\n", "set label_column or feature_columns to positions"),
         ("d.parquet", "PAR1", "not a readable Parquet file"),
         ("d.npz", "PK", "not a readable NumPy file"),
         ("d.xlsx", "", "cannot tell the format"),
@@ -140,15 +209,6 @@ def test_names_match_however_accents_are_stored_and_null_is_no_name(tmp_path):
 def test_messages(tmp_path, name, text, message):
     with pytest.raises(om.DataError, match=message):
         result(write(tmp_path / name, text))
-
-
-def test_a_missing_parquet_value_is_not_a_nan(tmp_path):
-    parquet.write_table(
-        pa.table({"a": [1.0, None], "b": [1, 2], "c": [1, 2], "label": [0, 1]}),
-        tmp_path / "d.parquet",
-    )
-    with pytest.raises(om.DataError, match="row 1: 'a' is None"):
-        result(tmp_path / "d.parquet")
 
 
 def test_nothing_is_unpickled(tmp_path):

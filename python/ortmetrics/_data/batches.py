@@ -13,6 +13,7 @@ from ortmetrics._data.arrays import Column, on_host
 from ortmetrics._data.chunks import Chunk, Stream
 from ortmetrics._data.inputs import InputReader
 from ortmetrics._data.labels import DEFAULT_NAMES, LabelReader, find_column, require_column
+from ortmetrics._data.token_rows import check_lengths, laid_out
 from ortmetrics._data.values import Numbers
 from ortmetrics._errors import OptionError
 from ortmetrics._subject import Subject
@@ -54,21 +55,23 @@ class BatchMaker:
         options = subject.options
         self._frozen = frozen_batch(subjects)
         self._is_text = stream.is_text
-        names = (
-            [options.label_column] if options.label_column and not stream.is_text else DEFAULT_NAMES
-        )
+        for name in ("label_column", "shift_labels"):
+            if stream.is_text and getattr(options, name) is not None:
+                raise OptionError(
+                    f"{name} has no effect on running text, whose labels are its next tokens"
+                )
+        names = [options.label_column] if options.label_column else DEFAULT_NAMES
         self._label_column = find_column(first, names)
         if options.label_column or (needs_labels and not options.shift_labels):
-            self._label_column = require_column(first, names, "the labels")
+            advice = ". Set label_column to the one that holds them"
+            self._label_column = require_column(first, names, "the labels", advice)
         self._weights = options.weights and require_column(first, [options.weights], "the weights")
         self._groups = options.group_by and require_column(first, [options.group_by], "the groups")
         reserved = {name for name in (self._label_column, self._weights, self._groups) if name}
-        self._labels = LabelReader(
-            subject, stream.folder_classes if self._label_column else None, stream.notes
-        )
+        self._labels = LabelReader(subject, stream.folder_classes if self._label_column else None)
         self._numbers = Numbers()
         self._readers = [
-            InputReader(other, subject, first, reserved)
+            InputReader(other, subject, first, reserved, self._label_column)
             if other is subject or other.inputs != subject.inputs
             else None  # the same inputs are prepared once
             for other in subjects
@@ -85,11 +88,12 @@ class BatchMaker:
         settings = dict(self.reader.settings)
         if self._label_column and not self._is_text:
             settings["label_column"] = self._label_column
+            settings |= self._labels.settings
         return settings
 
     @property
     def notes(self) -> list[str]:
-        return self.reader.notes
+        return [*self._labels.notes, *self.reader.notes]
 
     @property
     def reader(self) -> InputReader:
@@ -103,7 +107,10 @@ class BatchMaker:
             rows = np.minimum(np.arange(self._frozen), count - 1).tolist()
             columns = {name: column[rows] for name, column in chunk.columns.items()}
             padded = dataclasses.replace(
-                chunk, columns=columns, numbers=[chunk.numbers[i] for i in rows]
+                chunk,
+                columns=columns,
+                numbers=[chunk.numbers[i] for i in rows],
+                padding=self._frozen - count,
             )
         for name in filter(None, (self._label_column, self._weights, self._groups)):
             if name not in chunk.columns:
@@ -133,6 +140,9 @@ class BatchMaker:
                 chunk, self._label_column, column, not (self._frozen or shift)
             )
             labels = self.reader.relabelled(labels)
+            if (layout := self.reader.layout) is not None and rank == 2:
+                check_lengths(chunk, self._label_column, layout)
+                labels = laid_out(self._in_row_shape(chunk, labels), layout, subject.ignore_index)
         elif shift and tokens:
             labels = feeds[tokens.name]
         else:

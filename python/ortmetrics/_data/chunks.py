@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ortmetrics._data.arrays import Column, is_on_gpu
+from ortmetrics._data.arrays import Column, dtype_of, is_on_gpu
 from ortmetrics._errors import DataError
 
 MAX_SAMPLE_BYTES = 1 << 30  # for one sample that a file declares or compresses
@@ -22,6 +22,10 @@ class Chunk:
     unit: str = "row"
     progress: tuple[float, float] | None = None  # the share of the data before and after it
     decimal_comma: bool = False  # the source's format suggests it
+    # For each column of ids whose source names them, the names.
+    class_names: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)
+    index_columns: Sequence[str] = ()  # the source says that they are not features
+    padding: int = 0  # rows at the end that only repeat the last, to fill a frozen batch
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -44,6 +48,13 @@ class Chunk:
                 f"{self.source}, {self.unit}s {self.numbers[0]} to {self.numbers[-1]}: {message}"
             )
         return DataError(f"{self.source}, {self.unit} {self.numbers[row or 0]}: {message}")
+
+    def cell_error(self, names: list[str], column: Column, place: int, problem: str) -> DataError:
+        """About `column.flat[place]`. `names` has one name, or one for each feature."""
+        row, cell = divmod(place, max(column.size // len(column), 1))
+        value = column.flat[place]
+        shown = repr(value.item() if isinstance(value, np.generic) else value)[:80]
+        return self.error(f"{names[cell % len(names)]!r} is {shown}, {problem}", row)
 
 
 @dataclasses.dataclass
@@ -88,7 +99,7 @@ def rebatched(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
     count = 0
     for chunk in chunks:
         if waiting and not _can_join(waiting[0], chunk):
-            yield _joined(waiting)
+            yield joined(waiting)
             waiting, count = [], 0
         start = 0
         while start < len(chunk):
@@ -96,20 +107,23 @@ def rebatched(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
             waiting.append(part)
             start, count = start + len(part), count + len(part)
             if count == size or any(map(is_on_gpu, part.columns.values())):
-                yield _joined(waiting)
+                yield joined(waiting)
                 waiting, count = [], 0
     if waiting:
-        yield _joined(waiting)
+        yield joined(waiting)
 
 
 def _can_join(a: Chunk, b: Chunk) -> bool:
     def form(chunk: Chunk) -> dict[str, Any]:
-        return {name: (c.shape[1:], c.dtype) for name, c in chunk.columns.items()}
+        return {
+            name: (c.shape[1:], "text" if dtype_of(c).kind == "U" else c.dtype)
+            for name, c in chunk.columns.items()
+        }
 
     return a.source == b.source and form(a) == form(b)
 
 
-def _joined(parts: list[Chunk]) -> Chunk:
+def joined(parts: list[Chunk]) -> Chunk:
     first, last = parts[0], parts[-1]
     if first is last:
         return first

@@ -16,21 +16,38 @@ from ortmetrics._errors import DataError, listing
 
 _HEADER_SEARCH_LINES = 50
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _Record = tuple[int, list[str]]  # its first line, and its cells
 
 
 def read_delimited(
-    path: Path, known_names: set[str], batch_size: int, notes: list[str]
+    path: Path, given_names: list[str], usual_names: list[str], batch_size: int, notes: list[str]
 ) -> Iterator[Chunk]:
-    """The header is the first line that has one of `known_names`, which are in lower case."""
+    """The header is the first line with a column that the user named, or one of a usual name.
+
+    Where the user gives columns by position, there is no header.
+    """
     with TextFile(path) as file:
         lines = file.lines()
         start = list(itertools.islice(lines, _HEADER_SEARCH_LINES))
-        skipped, delimiter = _find_header(start, known_names, path)
+        # A number could be any row's cell, so it cannot mark the header.
+        known = {name.lower() for name in (*given_names, *usual_names) if not name.isdecimal()}
+        skipped, delimiter = _find_header(start, known, path)
         if titles := [line.strip() for line in start[:skipped] if line.strip(" \t\r\n,;")]:
             notes.append(f"Skipped above the header of {path.name}: {listing(titles, 3)}")
         records = _records(itertools.chain(start[skipped:], lines), delimiter, skipped, path)
-        header = [name.strip() for name in next(records, (0, []))[1]]
+        line, first_row = next(records, (0, []))
+        header = [name.strip() for name in first_row]
+        names = {name.lower() for name in header}
+        if _are_positions(given_names, header):
+            records = itertools.chain([(line, first_row)], records)
+            header = [str(position) for position in range(len(first_row))]
+            notes.append(f"Read {path.name} with no header, as its columns are given by position")
+        elif _is_mostly_numbers(header) and not names & (known | set(given_names)):
+            raise DataError(
+                f"{path}, line {line}: the first row must name the columns; for a file with no "
+                "header, set label_column or feature_columns to positions, counted from 0"
+            )
         if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
             raise DataError(f"{path}: more than one column is named {listing(repeated)}")
         if any(not name for name in header[: max(_width(header), 1)]) and header:
@@ -64,10 +81,21 @@ def _find_header(lines: list[str], known_names: set[str], path: Path) -> tuple[i
     widest = max((_width(cells) for _, cells in splits), default=0)
     for number, (delimiter, cells) in enumerate(splits):
         if _width(cells) >= min(widest, 2) and widest:
-            if all(re.fullmatch(r"[-+\d.,eE\s]*", cell) for cell in cells):
-                raise DataError(f"{path}, line {number + 1}: the first row must name the columns")
             return number, delimiter
     return len(lines), delimiters[0]
+
+
+def _are_positions(names: list[str], first_row: list[str]) -> bool:
+    if not names or not all(name.isdecimal() and int(name) < len(first_row) for name in names):
+        return False
+    # pandas heads columns that have no names with 0, 1, 2 ..., after any that do.
+    numbers = [cell for cell in first_row if _NUMBER.fullmatch(cell)]
+    return len(numbers) < 3 or numbers != [str(position) for position in range(len(numbers))]
+
+
+def _is_mostly_numbers(row: list[str]) -> bool:
+    cells = [cell for cell in row if cell]
+    return bool(cells) and 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= len(cells)
 
 
 def _width(cells: list[str]) -> int:

@@ -5,15 +5,19 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ortmetrics._data import decoder
+from ortmetrics._data import decoder, features
 from ortmetrics._data.arrays import Column, dtype_of, on_host
 from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.image_files import holds_images
+from ortmetrics._data.labels import require_column
 from ortmetrics._data.pixels import Pixels, open_pixels
-from ortmetrics._data.tokens import TextEncoder, padded_ids
-from ortmetrics._data.values import Numbers
+from ortmetrics._data.token_rows import check_lengths
+from ortmetrics._data.tokens import TextEncoder, padded_ids, padding_settings
+from ortmetrics._data.values import Numbers, as_text, holds_lists, stacked
 from ortmetrics._errors import DataError, listing
+from ortmetrics._graph.categories import categories_of
 from ortmetrics._subject import Input, Subject
 
 
@@ -21,27 +25,49 @@ class InputReader:
     """Settles from the first chunk where each input comes from, and then does the same for all."""
 
     def __init__(
-        self, subject: Subject, context: Subject, first: Chunk, reserved: set[str]
+        self,
+        subject: Subject,
+        context: Subject,
+        first: Chunk,
+        reserved: set[str],
+        label_column: str | None = None,
     ) -> None:
         """`context` supplies the tokenizer and preprocessing. `reserved` columns are taken."""
         self._subject, self._context = subject, context
-        self._numbers = Numbers()
+        self._numbers = Numbers(missing_ok=True)
         self._text: TextEncoder | None = None
         self._pixels: dict[str, Pixels] = {}
         self._tokens = decoder.token_input(subject.inputs)
-        self.settings: dict[str, Any] = {}
-
-        self._sources = {
-            spec.name: [spec.name] for spec in subject.inputs if spec.name in first.columns
+        self._categories = {
+            value.name: categories_of(value)
+            for value in subject.model.graph.inputs
+            if any(spec.name == value.name and spec.dtype == object for spec in subject.inputs)
         }
-        spare = [
-            name for name in first.columns if name not in reserved and name not in self._sources
-        ]
-        missing = [spec for spec in subject.inputs if spec.name not in self._sources]
-        if self._tokens:
-            missing = [spec for spec in missing if not decoder.is_derived(spec)]
-        if len(missing) == 1 and spare:
+        self._missing_values = 0
+        self._left_out: list[str] = []
+        self._inferred_from: set[str] | None = None
+        self.settings: dict[str, Any] = {}
+        # Where the last batch's tokens are, if it was padded here.
+        self.layout: NDArray[np.bool_] | None = None
+
+        self._sources = features.columns_named_for(subject.inputs, list(first.columns))
+        fed = [spec for spec in subject.inputs if not (self._tokens and decoder.is_derived(spec))]
+        if (given := context.options.feature_columns) is not None:
+            chosen = features.given_features(given, fed, first, label_column)
+            self._sources |= chosen
+            self.settings["feature_columns"] = [
+                name for spec in fed for name in chosen.get(spec.name, [])
+            ]
+        taken = reserved.union(first.index_columns, *self._sources.values())
+        spare = [name for name in first.columns if name not in taken]
+        missing = [spec for spec in fed if spec.name not in self._sources]
+        if len(missing) == 1 and spare and given is None:
             self._adopt(missing.pop(), first, spare)
+        self._pads_tokens = self._is_ragged(first) and any(
+            spec.name == "attention_mask" for spec in subject.inputs
+        )
+        if self._pads_tokens:
+            self.settings |= padding_settings(context)
         for spec in subject.inputs:
             names = self._sources.get(spec.name, [])
             if names and (pixels := open_pixels(spec, names, first, context)):
@@ -59,12 +85,17 @@ class InputReader:
             raise DataError(
                 f"{first.source} has no column for the input "
                 f"{listing(spec.name for spec in missing)}; "
-                f"its columns are {listing(first.columns)}"
+                f"its columns are {listing(first.columns)}. Rename them, or set feature_columns"
             )
 
     @property
     def notes(self) -> list[str]:
-        return self._text.notes if self._text else []
+        notes = list(self._text.notes) if self._text else []
+        if self._left_out:
+            notes.append(f"Left out of the features, as an id: {listing(self._left_out)}")
+        if self._missing_values:
+            notes.append(f"{self._missing_values:,} missing values reached the model as NaN")
+        return notes
 
     def relabelled(self, labels: Column) -> Column:
         """An image processor may renumber the classes of a segmentation mask."""
@@ -74,28 +105,29 @@ class InputReader:
 
     def read(self, chunk: Chunk) -> dict[str, Column]:
         specs = {spec.name: spec for spec in self._subject.inputs}
+        self._check_columns(chunk)
         given: dict[str, Column] = {}
+        self.layout = None
         if self._text and self._tokens:
             given = self._text.encode(chunk)
             given[self._tokens.name] = given.pop("input_ids")
-        elif self._tokens and "attention_mask" in specs and self._is_ragged(chunk):
-            rows = chunk.columns[self._sources[self._tokens.name][0]]
-            given = padded_ids(self._context, rows, self._tokens.size(1))
-            given[self._tokens.name] = given.pop("input_ids")
-        pad = 0 if self._tokens and "attention_mask" in specs else None
+        elif self._pads_tokens or ("attention_mask" in specs and self._is_ragged(chunk)):
+            given = self._padded_tokens(chunk)
         for name, names in self._sources.items():
-            if absent := [column for column in names if column not in chunk.columns]:
-                raise chunk.error(f"the column {absent[0]!r} is missing")
             if name in self._pixels:
                 numbers = functools.partial(self._numbers_for, chunk, specs[name])
                 given[name] = self._pixels[name].read(chunk, numbers)
             elif name not in given:
                 given[name] = _side_by_side(chunk, names)
+        pad = 0 if self._tokens and "attention_mask" in specs else None
         feeds = {
             name: self._fitted(chunk, specs[name], given[name], pad)
             for name in specs
             if name in given
         }
+        for name, names in self._sources.items():
+            if name not in self._pixels:
+                self._count_missing(chunk, chunk.columns[names[0]], feeds[name])
         for name in specs.keys() - feeds.keys():
             assert self._tokens
             shape = tuple(feeds[self._tokens.name].shape)
@@ -104,6 +136,40 @@ class InputReader:
             )
         return feeds
 
+    def _check_columns(self, chunk: Chunk) -> None:
+        for names in self._sources.values():
+            if absent := [name for name in names if name not in chunk.columns]:
+                raise chunk.error(f"the column {absent[0]!r} is missing")
+        if self._inferred_from and (new := chunk.columns.keys() - self._inferred_from):
+            raise chunk.error(
+                f"earlier rows have no column {listing(sorted(new))}, so which columns are "
+                "features is unclear; set feature_columns"
+            )
+
+    def _count_missing(self, chunk: Chunk, source: Column, feed: Column) -> None:
+        """Only in tables: an array of floats has no empty cells, and may be large."""
+        is_cells = source.ndim == 1 or dtype_of(source) == object
+        if is_cells and isinstance(feed, np.ndarray) and feed.dtype.kind == "f":
+            self._missing_values += int(np.isnan(feed[: len(chunk) - chunk.padding]).sum())
+
+    def _padded_tokens(self, chunk: Chunk) -> dict[str, Column]:
+        """The token ids, and the inputs that go with them, each padded in the same places."""
+        assert self._tokens
+        columns = {name: _side_by_side(chunk, names) for name, names in self._sources.items()}
+        rows = columns.pop(self._tokens.name)
+        companions = dict(columns)
+        # The data's own mask may hide tokens too, so it is kept apart from that of the padding.
+        if "attention_mask" in companions:
+            companions["own_mask"] = companions.pop("attention_mask")
+        given = padded_ids(self._context, rows, self._tokens.size(1), companions)
+        given[self._tokens.name] = given.pop("input_ids")
+        if "attention_mask" in given:
+            self.layout = given["attention_mask"].astype(bool)
+            for name in columns.keys() & {"attention_mask", "token_type_ids"}:
+                check_lengths(chunk, self._sources[name][0], self.layout)
+            given["attention_mask"] = given.pop("own_mask", given["attention_mask"])
+        return given
+
     def _numbers_for(self, chunk: Chunk, spec: Input) -> Column:
         return self._fitted(chunk, spec, _side_by_side(chunk, self._sources[spec.name]), None)
 
@@ -111,7 +177,7 @@ class InputReader:
         """Token ids as lists, which may differ in length and are not padded yet."""
         names = self._sources.get(self._tokens.name, []) if self._tokens else []
         column = chunk.columns[names[0]] if len(names) == 1 else None
-        return column is not None and dtype_of(column) == object and column.ndim == 1
+        return column is not None and column.ndim == 1 and holds_lists(column)
 
     def _adopt(self, spec: Input, first: Chunk, spare: list[str]) -> None:
         """Finds the one input that no column is named after."""
@@ -129,32 +195,37 @@ class InputReader:
             self._text = TextEncoder(self._context, first, spare, spec.size(1))
             self.settings |= self._text.settings
             return
-        if len(images) == 1 and len(spec.dims or ()) == 4:
-            spare = images
-        elif spec.dtype == object and self._context.options.text_columns:
-            spare = list(self._context.options.text_columns)
-        elif len(spare) > 1:
-            sizes = [spec.size(axis) for axis in range(1, len(spec.dims or ()))]
-            features = math.prod(size or 0 for size in sizes) if spec.dims else 0
-            if features not in (0, len(spare)) or any(
-                first.columns[name].ndim > 1 for name in spare
-            ):
-                raise DataError(
-                    f"{first.source} has no column {spec.name!r}, and its other {len(spare)} "
-                    "columns do not "
-                    f"form that input of shape {list(spec.dims or ())}: {listing(spare)}"
-                )
-        self._sources[spec.name] = spare
-        if len(spare) > 1:
-            self.settings["features"] = f"{len(spare)} columns from {spare[0]} to {spare[-1]}"
+        given_texts = self._context.options.text_columns
+        if len(images) == 1 and len(spec.dims or ()) in (3, 4):
+            chosen = images
+        elif spec.dtype == object and given_texts:
+            chosen = [require_column(first, [name], "the text") for name in given_texts]
+            self.settings["text_columns"] = chosen
+        else:
+            chosen = self._inferred(spec, first, spare)
+        self._sources[spec.name] = chosen
+
+    def _inferred(self, spec: Input, first: Chunk, spare: list[str]) -> list[str]:
+        # Among inputs that are each named after a column, any other column is the wrong one.
+        others = [first.columns[names[0]] for names in self._sources.values()]
+        if features.width(spec) == 1 and any(map(features.is_scalar, others)):
+            raise DataError(
+                f"{first.source} has no column for the input {spec.name!r}; rename one of "
+                f"{listing(spare)}, or set feature_columns to it"
+            )
+        chosen = features.inferred_features(spec, spare, first)
+        if len(chosen) > 1:
+            self.settings["feature_columns"] = chosen
+            self._inferred_from = set(first.columns)
+        if features.is_scalar(first.columns[chosen[0]]):
+            self._left_out = [name for name in spare if name not in chosen]
+        return chosen
 
     def _fitted(self, chunk: Chunk, spec: Input, column: Column, pad: int | None) -> Column:
         names = self._sources.get(spec.name, [spec.name])
         if spec.dtype == object:
-            column = column.astype(str).astype(object) if column.dtype != object else column
-            for row, cells in enumerate(column.reshape(len(column), -1)):
-                if not all(isinstance(cell, str) for cell in cells):
-                    raise chunk.error(f"{names[0]!r} is {cells[0]!r:.80}, which is not text", row)
+            column = stacked(chunk, names[0], column, None) if holds_lists(column) else column
+            column = as_text(chunk, names, column, self._categories[spec.name])
         else:
             column = self._numbers.convert(chunk, names, column, spec.dtype, pad)
         if spec.dims is None:
@@ -173,6 +244,8 @@ class InputReader:
         raise chunk.error(
             f"{listing(names, 3)} has shape {list(column.shape)}, "
             f"and the input {spec.name!r} takes {list(spec.dims)}"
+            + "; set feature_columns to all of its features"
+            * (not shape)
         )
 
 
@@ -180,6 +253,6 @@ def _side_by_side(chunk: Chunk, names: list[str]) -> Column:
     if len(names) == 1:
         return chunk.columns[names[0]]
     columns = [on_host(chunk.columns[name]) for name in names]
-    if any(column.dtype.kind in "OUS" for column in columns):
+    if any(column.dtype.kind in "OUSMm" for column in columns):
         columns = [column.astype(object) for column in columns]
     return np.stack(columns, 1)

@@ -1,23 +1,28 @@
 """Finds the label column, and turns its names, ids or numbers into the graph's labels."""
 
+import hashlib
+import json
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ortmetrics._class_names import given_classes
 from ortmetrics._data.arrays import Column, dtype_of, is_on_gpu, on_host
 from ortmetrics._data.chunks import Chunk
-from ortmetrics._data.values import TRUTH, Numbers
-from ortmetrics._errors import DataError, listing
+from ortmetrics._data.class_matching import Classes, whole_number
+from ortmetrics._data.values import TRUTH, Numbers, are_null, holds_lists, stacked
+from ortmetrics._errors import DataError, OptionError, listing
 from ortmetrics._subject import Subject
 
 DEFAULT_NAMES = ("label", "labels")
 _INT64 = np.dtype(np.int64)
-_WHOLE = re.compile(r"([-+]?[0-9]{1,18})(?:[.,]0{0,2})?")
+_UNLABELLED = -1  # in a Hugging Face ClassLabel column
+_NO_CLASS = np.iinfo(np.int64).min
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?")
+_REGRESSION = "which is no class id; these look like regression targets, which are not scored"
 
 
 def find_column(chunk: Chunk, wanted: Iterable[str]) -> str | None:
@@ -31,110 +36,198 @@ def find_column(chunk: Chunk, wanted: Iterable[str]) -> str | None:
     return found[0] if found else None
 
 
-def require_column(chunk: Chunk, wanted: Iterable[str], purpose: str) -> str:
+def require_column(chunk: Chunk, wanted: Iterable[str], purpose: str, advice: str = "") -> str:
     names = list(wanted)
     if (name := find_column(chunk, names)) is None:
         raise DataError(
             f"{chunk.source} has no column {' or '.join(map(repr, names))} for {purpose}; "
-            f"its columns are {listing(chunk.columns)}"
+            f"its columns are {listing(chunk.columns)}{advice}"
         )
     return name
 
 
 class LabelReader:
-    def __init__(
-        self, subject: Subject, folder_classes: list[str] | None, notes: list[str]
-    ) -> None:
+    """Labels leave here as the graph takes them, before it adds the offset."""
+
+    def __init__(self, subject: Subject, folders: list[str] | None) -> None:
         self._subject = subject
+        self._classes = Classes(subject)
         self._numbers = Numbers()
         self._dtype: np.dtype[Any] | None = None
-        # Labels leave here as the graph takes them, before it adds the offset.
-        names = subject.class_names or []
-        ids = [position - subject.label_offset for position in range(len(names))]
-        self._ids = _unambiguous(names, ids)
-        self._folded = _unambiguous([_folded(name) for name in names], ids)
-        # Where the classes are themselves called "1", "2", ..., such a label is a name.
-        self._numbers_are_names = bool(subject.class_ids) or bool(
-            names and all(map(_WHOLE.fullmatch, names))
+        self._declared: tuple[list[str], NDArray[np.int64] | None] | None = None
+        self._unlabelled = 0
+        self._notes: dict[str, None] = {}
+        self.settings: dict[str, Any] = {}
+
+        given = subject.options.classes is not None
+        # A config's numbers name only labels that are text, as integer columns hold its ids.
+        self._integers_are_names = bool(subject.class_ids) or (
+            given and self._classes.numbers_are_names
         )
-        if folder_classes:
-            self._adopt_folders(folder_classes, notes)
+        stored = subject.earlier.settings.get("label_offset") if subject.earlier else None
+        self._names_waste_offset = subject.label_offset not in (0, stored)
+        if given:
+            names = self._classes.names
+            digest = hashlib.sha256(json.dumps(names).encode()).hexdigest()[:8]
+            self.settings["classes"] = f"{len(names)} names ({digest})"
+            if len(given_classes(subject)) < len(names):  # the offset says where the list starts
+                self._names_waste_offset = False
+
+        order = self._classes.order_of_folders(folders) if folders else None
+        self._folder_labels = {name.strip(): label for label, name in enumerate(order or [])}
+        if order:
+            self.settings["class_order"] = "sorted folder names"
+            self._notes["Classes are numbered in the sorted order of the folder names"] = None
+        elif folders:
+            self._notes["Each folder's name is taken as its class's name or number"] = None
+
+    @property
+    def notes(self) -> list[str]:
+        unlabelled = f"{self._unlabelled:,} labels are -1, which means unlabelled, and were skipped"
+        return [*self._notes, *([unlabelled] if self._unlabelled else [])]
 
     def read(self, chunk: Chunk, name: str, column: Column, narrow_ok: bool) -> Column:
         """Labels keep the first batch's type if it is uint8 or int32, which saves copying masks."""
-        subject = self._subject
-        if (
-            subject.class_ids
-            or not narrow_ok
-            or (is_on_gpu(column) and dtype_of(column).kind not in "iu")
-        ):
+        ignored = self._subject.ignore_index
+        is_mapped = self._integers_are_names or name in chunk.class_names
+        if is_mapped or not narrow_ok or dtype_of(column).kind not in "iu":
             column = on_host(column)
-        is_text = dtype_of(column).kind in "US" or (
-            column.dtype == object and any(isinstance(v, str) for v in column.flat)
-        )
-        if is_text or subject.class_ids:
+        if holds_lists(column):
+            column = stacked(chunk, name, column, pad=ignored)
+        if self._is_one_hot(column):
+            column = self._hot_positions(chunk, name, on_host(column))
+        elif name in chunk.class_names and not _is_text(column):
+            column = self._from_declared_ids(chunk, name, column)
+        elif self._integers_are_names or _is_text(column):
             column = self._looked_up(chunk, name, column)
+        elif dtype_of(column).kind in "fO":
+            column = self._whole(chunk, name, column)
         if self._dtype is None:
             kept = narrow_ok and (is_on_gpu(column) or dtype_of(column) in (np.uint8, np.int32))
             self._dtype = dtype_of(column) if kept else _INT64
-        return self._numbers.convert(chunk, [name], column, self._dtype, pad=subject.ignore_index)
+        return self._numbers.convert(chunk, [name], column, self._dtype)
+
+    def _whole(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
+        if column.dtype == object:
+            column = self._numbers.convert(chunk, [name], column, np.dtype(np.float64))
+        if (fractions := np.isfinite(column) & (column != np.floor(column))).any():
+            raise chunk.cell_error([name], column, int(fractions.argmax()), _REGRESSION)
+        return column
+
+    def _is_one_hot(self, column: Column) -> bool:
+        subject = self._subject
+        if len(subject.scores.row_dims) != 1 or column.ndim != 2 or column.shape[1] == 1:
+            return False
+        return subject.classes in (None, column.shape[1] + subject.label_offset)
+
+    def _hot_positions(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
+        values = self._numbers.convert(chunk, [name], column, np.dtype(np.float64))
+        is_one_hot = ((values == 1).sum(1) == 1) & ((values != 0).sum(1) == 1)
+        if not is_one_hot.all():
+            raise chunk.error(
+                f"{name!r} has {values.shape[1]} values for the sample, and they are not one-hot; "
+                "soft labels, several classes at once and regression targets are not scored",
+                int(is_one_hot.argmin()),
+            )
+        return values.argmax(1)
+
+    def _from_declared_ids(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
+        """For a column of ids into the data's own list of class names."""
+        names, ignored = chunk.class_names[name], self._subject.ignore_index
+        if self._declared is None or self._declared[0] != names:  # each shard has its own list
+            self._declared = names, self._labels_of(names, f"{name!r} in {chunk.source}")
+        ids = self._numbers.convert(chunk, [name], column, _INT64)
+        self._unlabelled += int((ids[: len(chunk) - chunk.padding] == _UNLABELLED).sum())
+        skipped = (ids == _UNLABELLED) | (ids == ignored)
+        if (table := self._declared[1]) is None:
+            return np.where(skipped, ignored, ids)
+        if (outside := ~skipped & ((ids < 0) | (ids >= len(names)))).any():
+            problem = (
+                f"but the data names only {len(names)} classes; "
+                "if it marks rows to skip, set ignore_index to it"
+            )
+            raise chunk.cell_error([name], ids, int(outside.argmax()), problem)
+        labels = np.where(skipped, ignored, table[np.where(skipped, 0, ids)])
+        if (unknown := labels == _NO_CLASS).any():
+            text = names[ids.flat[unknown.argmax()]]
+            problem = f"the id of {text!r}, {self._classes.why_not(text)}"
+            raise chunk.cell_error([name], ids, int(unknown.argmax()), problem)
+        return labels
+
+    def _labels_of(self, names: list[str], column: str) -> NDArray[np.int64] | None:
+        """The label of each of the data's ids, or None if they are the labels already."""
+        if self._classes.keeps_ids_of(names, column):
+            if names != self._classes.names and not any(map(self._classes.fitting, names)):
+                note = f"The model's classes are taken to be in the data's order: {listing(names)}"
+                self._notes[note] = None
+            return None
+        labels = [self._by_name(name) for name in names]
+        self._check_not_ignored(names, labels, labels_in_data=range(len(names)))
+        if labels != list(range(len(names))):
+            self._notes["The data numbers its classes differently; they were matched by name"] = (
+                None
+            )
+        return np.array(labels, np.int64)
 
     def _looked_up(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
-        if column.dtype == object:  # or a missing label would pass for a class called "None"
-            column = np.where(column == None, "", column)  # noqa: E711
-        distinct, first, inverse = np.unique(
-            column.astype(str), return_index=True, return_inverse=True
-        )
-        ids = [self._id_of(text.strip()) for text in distinct.tolist()]
-        if unknown := [
-            (at, str(text)) for at, text, i in zip(first, distinct, ids, strict=True) if i is None
-        ]:
-            at, text = min(unknown)
-            known = (
-                f"the model's classes are {listing(self._ids)}"
-                if self._ids
-                else ("there are no class names in the model, or in a config.json beside it")
+        text = column.astype(str)
+        if column.dtype.kind in "Of":  # or a missing label would pass for a class called "None"
+            text[are_null(column)] = ""
+        distinct, inverse = np.unique(text, return_inverse=True)
+        texts = [cell.strip() for cell in distinct.tolist()]
+        found = [self._label_of(cell) for cell in texts]
+        labels = np.array(found, np.int64)[inverse].reshape(column.shape)
+        if _NO_CLASS in found:
+            place = int((labels == _NO_CLASS).argmax())
+            cell = text.flat[place].strip()
+            if not cell:
+                problem = "but every row needs a label"
+            elif _FRACTION.fullmatch(cell):
+                problem = _REGRESSION
+            else:
+                problem = self._classes.why_not(cell)
+            raise chunk.cell_error([name], column, place, problem)
+        if self._classes.numbers_are_names:
+            self._check_not_ignored(texts, found, map(whole_number, texts))
+        return labels
+
+    def _label_of(self, text: str) -> int:
+        if text in self._folder_labels:
+            return self._folder_labels[text]
+        number = whole_number(text)
+        if number is not None and (
+            number == self._subject.ignore_index or not self._classes.numbers_are_names
+        ):
+            return number
+        if text.lower() in TRUTH and not self._classes.fitting(text):
+            return self._label_of(TRUTH[text.lower()])
+        return self._by_name(text)
+
+    def _by_name(self, name: str) -> int:
+        positions = self._classes.fitting(name)
+        if len(positions) != 1:
+            return _NO_CLASS
+        if self._names_waste_offset:
+            raise OptionError(
+                f"label_offset has no effect here, as the label {name!r} is the name of a class; "
+                "leave it out"
             )
-            raise chunk.error(
-                f"{name!r} is {text[:80]!r}, which is no class; {known}",
-                at // (column.size // len(column)),
-            )
-        return np.array(ids, np.int64)[inverse].reshape(column.shape)
+        return positions[0] - self._subject.label_offset
 
-    def _id_of(self, text: str) -> int | None:
-        if whole := _WHOLE.fullmatch(text):
-            number = int(whole[1])
-            if not self._numbers_are_names or number == self._subject.ignore_index:
-                return number
-            return self._ids.get(text, self._ids.get(str(number)))
-        named = self._ids.get(text, self._folded.get(_folded(text)))
-        if named is None and text.lower() in TRUTH:
-            return self._id_of(TRUTH[text.lower()])
-        return named
-
-    def _adopt_folders(self, folders: list[str], notes: list[str]) -> None:
-        """Folder names that the model does not know are numbered in order, as torchvision does."""
-        if all(self._id_of(folder) is not None for folder in folders):
-            notes.append("Each folder's name is taken as its class's name or number")
-            return
-        classes = self._subject.classes
-        if classes is None or len(folders) != classes - self._subject.label_offset:
-            unknown = [folder for folder in folders if self._id_of(folder) is None]
-            raise DataError(
-                f"the folders {listing(unknown, 3)} are not classes of the model, and "
-                f"{len(folders)} folders cannot stand in order for its "
-                f"{classes or 'unknown number of'} classes; "
-                "name them by class name or number, or set label_offset"
-            )
-        self._ids = {folder: position for position, folder in enumerate(folders)}
-        self._numbers_are_names = True
-        notes.append("Classes are numbered in the sorted order of the folder names")
+    def _check_not_ignored(
+        self, names: list[str], labels: list[int], labels_in_data: Iterable[int | None]
+    ) -> None:
+        """The graph skips a label by its position, which need not be its number in the data."""
+        ignored = self._subject.ignore_index
+        for name, label, in_data in zip(names, labels, labels_in_data, strict=True):
+            if label == ignored and in_data not in (None, ignored):
+                raise OptionError(
+                    f"ignore_index is {ignored}, which is also the model's position for the class "
+                    f"{name!r}; mark the rows to skip with a label such as -100"
+                )
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()  # macOS stores accents apart
-
-
-def _unambiguous(names: list[str], ids: list[int]) -> dict[str, int]:
-    counts = Counter(names)
-    return {name: i for name, i in zip(names, ids, strict=True) if counts[name] == 1}
+def _is_text(column: Column) -> bool:
+    if dtype_of(column) == object:
+        return any(isinstance(cell, str) for cell in column.flat)
+    return dtype_of(column).kind in "US"

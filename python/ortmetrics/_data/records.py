@@ -1,83 +1,84 @@
-"""Streams typed tables: Parquet, Arrow tables and data frames, and JSON Lines."""
+"""Streams JSON records: one on each line, or all in one array."""
 
 import itertools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
-from pyarrow import parquet
-
 from ortmetrics._data.arrays import object_array
-from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.chunks import MAX_SAMPLE_BYTES, Chunk
 from ortmetrics._data.text_files import TextFile
 from ortmetrics._errors import DataError
 
-_READ_BUFFER_BYTES = 1 << 20
+_SURVEYED_RECORDS = 64  # for the columns, as a record may leave out its empty ones
+_Record = tuple[int, dict[str, Any]]  # its number, and its content
 
 
-def read_parquet(path: Path, batch_size: int) -> Iterator[Chunk]:
-    try:
-        with parquet.ParquetFile(path, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False) as file:
-            batches = file.iter_batches(batch_size, use_threads=False)
-            yield from _arrow_chunks(batches, file.metadata.num_rows, str(path))
-    except pa.ArrowException as error:
-        raise DataError(f"{path} is not a readable Parquet file: {error}") from None
-
-
-def read_arrow(data: Any, batch_size: int) -> Iterator[Chunk]:
-    table = pa.table(data)
-    return _arrow_chunks(table.to_batches(batch_size), table.num_rows, "the data")
-
-
-def read_json_lines(path: Path, batch_size: int) -> Iterator[Chunk]:
+def read_json_records(path: Path, batch_size: int) -> Iterator[Chunk]:
     with TextFile(path) as file:
-        lines = ((number, line) for number, line in enumerate(file.lines(), 1) if line.strip())
-        names: list[str] = []
+        is_array = path.suffix.lower() == ".json" and _starts_with_bracket(path)
+        items = _array_items(file, path) if is_array else []
+        records = enumerate(items) if is_array else _lines(file, path)
+        start = list(itertools.islice(records, _SURVEYED_RECORDS))
+        names = _column_names([record for _, record in start])
+        records = itertools.chain(start, records)
         before = 0.0
-        while batch := list(itertools.islice(lines, batch_size)):
-            records = [_record(line, f"{path}, line {number}") for number, line in batch]
-            names = names or list(records[0])
-            columns = {name: object_array([r.get(name) for r in records]) for name in names}
-            progress = (before, before := file.progress())
-            yield Chunk(columns, [number for number, _ in batch], str(path), "line", progress)
+        while batch := list(itertools.islice(records, batch_size)):
+            numbers, contents = zip(*batch, strict=True)
+            names += sorted(set().union(*contents).difference(names))
+            columns = {name: object_array([c.get(name) for c in contents]) for name in names}
+            after = (numbers[-1] + 1) / len(items) if is_array else file.progress()
+            progress = (before, before := after)
+            yield Chunk(columns, numbers, str(path), "record" if is_array else "line", progress)
 
 
-def _record(line: str, place: str) -> dict[str, Any]:
+def _column_names(records: list[dict[str, Any]]) -> list[str]:
+    """In the order of the fullest record. A key that it lacks follows its own predecessor."""
+    names: list[str] = []
+    for record in sorted(records, key=len, reverse=True):
+        if not names or not record.keys() <= set(names):
+            place = 0
+            for name in record:
+                if name not in names:
+                    names.insert(place, name)
+                place = names.index(name) + 1
+    return names
+
+
+def _starts_with_bracket(path: Path) -> bool:
+    with TextFile(path) as file:
+        return file.read(4096).lstrip().startswith("[")
+
+
+def _lines(file: TextFile, path: Path) -> Iterator[_Record]:
+    for number, line in enumerate(file.lines(), 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise DataError(
+                f"{path}, line {number}: not valid JSON: {getattr(error, 'msg', error)}; the file "
+                "must have one object on each line, or be a .json file of one array of objects"
+            ) from None
+        if not isinstance(record, dict):
+            raise DataError(f"{path}, line {number}: each line must be one JSON object")
+        yield number, record
+
+
+def _array_items(file: TextFile, path: Path) -> list[dict[str, Any]]:
+    if path.stat().st_size > MAX_SAMPLE_BYTES:
+        raise DataError(
+            f"{path} is one JSON array, which is read whole, and the limit is "
+            f"{MAX_SAMPLE_BYTES:,} bytes; save it as JSON Lines"
+        )
+    text = file.read(-1)
     try:
-        record = json.loads(line)
+        records = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise DataError(f"{place}: not valid JSON: {getattr(error, 'msg', error)}") from None
-    if not isinstance(record, dict):
-        raise DataError(f"{place}: each line must be one JSON object")
-    return record
-
-
-def _arrow_chunks(batches: Iterable[Any], total: int, source: str) -> Iterator[Chunk]:
-    done = 0
-    for batch in batches:
-        names = [name for name in batch.schema.names if not name.startswith("__index_level_")]
-        columns = {name: _to_numpy(batch[name]) for name in names}
-        end = done + batch.num_rows
-        yield Chunk(columns, range(done, end), source, progress=(done / total, end / total))
-        done = end
-
-
-def _to_numpy(array: Any) -> NDArray[Any]:
-    """Nested lists of equal length become axes. Missing values become None, never NaN."""
-    if isinstance(array, pa.FixedShapeTensorArray):
-        return array.to_numpy_ndarray()
-    if isinstance(array, pa.ExtensionArray):
-        array = array.storage
-    if array.null_count == 0 and len(array):
-        if pa.types.is_primitive(array.type):
-            return array.to_numpy(zero_copy_only=False)
-        if hasattr(array, "value_lengths"):
-            lengths = array.value_lengths().to_numpy()
-            if np.all(lengths == lengths[0]):
-                inner = _to_numpy(array.flatten())
-                return inner.reshape(len(array), lengths[0], *inner.shape[1:])
-    return object_array(array.to_pylist())
+        raise DataError(f"{path} is not valid JSON: {error}") from None
+    for number, record in enumerate(records):
+        if not isinstance(record, dict):
+            raise DataError(f"{path}, record {number}: each item must be one JSON object")
+    return records

@@ -1,22 +1,32 @@
 """Opens any kind of data as a stream of batches."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ortmetrics._data import delimited, image_files, numpy_files, records
+from ortmetrics._data import (
+    arrow,
+    delimited,
+    hugging_face,
+    image_files,
+    numpy_files,
+    records,
+    shards,
+)
 from ortmetrics._data.batch_size import default_batch_size
 from ortmetrics._data.chunks import Chunk, Stream, limited, rebatched
 from ortmetrics._data.in_memory import open_in_memory
 from ortmetrics._data.labels import DEFAULT_NAMES
-from ortmetrics._data.windows import Text, open_text
+from ortmetrics._data.windows import Text, is_running_text, open_text, open_text_column
 from ortmetrics._errors import DataError, OptionError
 from ortmetrics._subject import Subject
 
 _FORMATS = (
-    ".npz, .npy, .parquet, .jsonl, .csv, .tsv or .txt files, or a folder of .npy files or images"
+    ".npz, .npy, .parquet, .jsonl, .json, .csv, .tsv or .txt files, "
+    "or a folder of .npy files, Parquet shards or images"
 )
 _WINDOW_TOKENS = {False: 1024, True: 8192}  # in a batch, by whether there is a GPU
 
@@ -29,17 +39,33 @@ def open_data(data: Any, subject: Subject, required: int | None, on_gpu: bool) -
         stream = _open(data, subject, size)
     except OSError as error:
         raise DataError(f"cannot read {error.filename}: {error.strerror}") from None
+    stream.chunks = _with_clear_errors(stream.chunks)
+    if not stream.is_text:
+        stream = _joined_if_running_text(stream, subject)
     if stream.is_text and not required:
         size = max(_WINDOW_TOKENS[on_gpu] // stream.settings["window"], 1)
     if not stream.is_text and (options.window or options.stride):
         raise OptionError(
-            "window and stride apply only to running text: a .txt file, om.Text, or token ids"
+            "window and stride apply only to running text: "
+            "a .txt file, om.Text, token ids, or a table's column of text"
         )
-    chunks = limited(_with_clear_errors(stream.chunks), options.limit)
+    chunks = limited(stream.chunks, options.limit)
     if required or not stream.batched:
         chunks = rebatched(chunks, size)
         stream.settings["batch_size"] = size
     return dataclasses.replace(stream, chunks=chunks)
+
+
+def _joined_if_running_text(table: Stream, subject: Subject) -> Stream:
+    first = next(filter(len, table.chunks), None)
+    if first is None:
+        return table
+    table.chunks = itertools.chain([first], table.chunks)
+    if not is_running_text(first, subject):
+        return table
+    text = open_text_column(table.chunks, subject)
+    text.notes += table.notes
+    return text
 
 
 def _open(data: Any, subject: Subject, size: int) -> Stream:
@@ -48,34 +74,51 @@ def _open(data: Any, subject: Subject, size: int) -> Stream:
     is_sequence = hasattr(data, "shape") or (
         isinstance(data, list) and data and isinstance(data[0], int)
     )
-    if hasattr(data, "__arrow_c_stream__"):
-        return Stream(records.read_arrow(data, size))
+    if hugging_face.is_dataset(data):
+        return hugging_face.open_dataset(data, subject, size)
+    if arrow.is_table(data):
+        return Stream(arrow.read_table(data, size))
     if isinstance(data, Text) or (is_sequence and subject.options.window):
         return open_text(data if isinstance(data, Text) else Text(data), subject)
-    return open_in_memory(data, subject.inputs)
+    return open_in_memory(data, subject)
 
 
 def _open_path(path: Path, subject: Subject, size: int) -> Stream:
     path.stat()
+    if path.is_dir():
+        return _open_folder(path, subject, size)
+    subject.reads.add(path)
     suffix = path.suffix.lower()
-    if path.is_dir() and not numpy_files.npy_files(path):
-        return image_files.open_image_folder(path)
-    if path.is_dir() or suffix in (".npz", ".npy"):
+    if suffix in (".npz", ".npy"):
         return Stream(numpy_files.read_arrays(path, size))
-    if suffix in (".parquet", ".pq"):
-        return Stream(records.read_parquet(path, size))
+    if suffix in shards.PARQUET_SUFFIXES:
+        return Stream(arrow.read_parquet(path, size))
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return Stream(records.read_json_lines(path, size))
+        return Stream(records.read_json_records(path, size))
     if suffix in (".csv", ".tsv"):
         options, notes = subject.options, list[str]()
-        labels = [options.label_column] if options.label_column else DEFAULT_NAMES
-        known = {name.lower() for name in (*labels, *(spec.name for spec in subject.inputs))}
-        return Stream(delimited.read_delimited(path, known, size, notes), notes=notes)
+        given = [options.label_column] if options.label_column else []
+        given += [*map(str, options.feature_columns or ()), *(options.text_columns or ())]
+        usual = [spec.name for spec in subject.inputs]
+        usual += [] if options.label_column else DEFAULT_NAMES
+        return Stream(delimited.read_delimited(path, given, usual, size, notes), notes=notes)
     if suffix in (".txt", ".raw") or subject.options.window:
         if len(subject.inputs) == 1 and len(subject.inputs[0].dims or ()) == 4:
             return Stream(image_files.read_image_list(path))
         return open_text(Text(path), subject)
     raise DataError(f"cannot tell the format of {path}; data can be {_FORMATS}")
+
+
+def _open_folder(folder: Path, subject: Subject, size: int) -> Stream:
+    arrays = numpy_files.npy_files(folder)
+    files = arrays or shards.parquet_shards(folder)
+    if not files:
+        return image_files.open_image_folder(folder)
+    for file in files:
+        subject.reads.add(file)
+    if arrays:
+        return Stream(numpy_files.read_arrays(folder, size))
+    return Stream(shards.read_shards(folder, files, size))
 
 
 def _with_clear_errors(chunks: Iterator[Chunk]) -> Iterator[Chunk]:

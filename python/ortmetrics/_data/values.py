@@ -2,6 +2,8 @@
 
 import contextlib
 import re
+from math import isnan
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,15 +13,20 @@ from pyarrow import compute
 
 from ortmetrics._data.arrays import Column, dtype_of, is_on_gpu
 from ortmetrics._data.chunks import Chunk
+from ortmetrics._graph.categories import Categories
 
 _COULD_GROUP_THOUSANDS = r"^[-+]?[1-9]\d{0,2}%s\d{3}$"
 TRUTH = {"true": "1", "false": "0"}
+# How R, pandas, spreadsheets and databases write a missing value, in lower case.
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
 
 
 class Numbers:
     """Parses one source's numbers. A source keeps to one decimal mark throughout."""
 
-    def __init__(self) -> None:
+    def __init__(self, missing_ok: bool = False) -> None:
+        """With `missing_ok`, an empty cell becomes NaN where the type can hold one."""
+        self._missing_ok = missing_ok
         self._mark: str | None = None
 
     def convert(
@@ -39,18 +46,14 @@ class Numbers:
             return column
 
         def refuse(flat_index: int, problem: str) -> Exception:
-            row, cell = divmod(int(flat_index), max(column.size // len(column), 1))
-            value = column.flat[flat_index]
-            shown = repr(value.item() if isinstance(value, np.generic) else value)[:80]
-            return chunk.error(f"{names[cell % len(names)]!r} is {shown}, {problem}", row)
+            return chunk.cell_error(names, column, int(flat_index), problem)
 
-        if column.dtype == object and isinstance(
-            column.flat[0] if column.size else 0, list | np.ndarray
-        ):
-            column = _stacked(chunk, names[0], column, pad)
+        if holds_lists(column):
+            column = stacked(chunk, names[0], column, pad)
         numbers = column
         if column.dtype.kind in "OUS":
-            numbers = self._parse(column, chunk.decimal_comma, refuse)
+            missing_ok = self._missing_ok and dtype.kind not in "iub"
+            numbers = self._parse(column, chunk.decimal_comma, missing_ok, refuse)
         if numbers.dtype.kind in "cMm" or numbers.dtype.names:
             raise refuse(0, "which is not a real number")
         with np.errstate(invalid="ignore", over="ignore"):
@@ -61,28 +64,39 @@ class Numbers:
             else:
                 changed = np.isinf(converted) & ~np.isinf(numbers)
             if changed.any():
-                raise refuse(int(changed.argmax()), f"which {dtype} cannot hold")
+                place = int(changed.argmax())
+                is_empty = np.isnan(numbers.flat[place])
+                raise refuse(
+                    place, "but needs a value" if is_empty else f"which {dtype} cannot hold"
+                )
         return converted
 
-    def _parse(self, column: NDArray[Any], decimal_comma: bool, refuse: Any) -> NDArray[Any]:
+    def _parse(
+        self, column: NDArray[Any], decimal_comma: bool, missing_ok: bool, refuse: Any
+    ) -> NDArray[Any]:
         cells = column.ravel()
         try:
             text = pa.array(cells if cells.dtype == object else cells.astype(str))
         except (pa.ArrowException, OverflowError):  # mixed types
             text = pa.array([None if cell is None else str(cell) for cell in cells])
-        if text.null_count:
+        if text.null_count and not missing_ok:
             raise refuse(_first(text.is_null()), "but needs a value")
+        if pa.types.is_null(text.type) or pa.types.is_decimal(text.type):
+            text = text.cast(pa.string())
         if pa.types.is_primitive(text.type):
+            if text.null_count and not pa.types.is_temporal(text.type):
+                text = text.cast(pa.float64(), safe=False)
             return text.to_numpy(zero_copy_only=False).reshape(column.shape)
         if not pa.types.is_string(text.type) and not pa.types.is_large_string(text.type):
             raise refuse(0, "which is not a number")
         text = self._with_points(compute.utf8_trim_whitespace(text), decimal_comma, refuse)
         with contextlib.suppress(pa.ArrowInvalid):
-            reals = text.cast(pa.float64()).to_numpy()
-            rounded = (abs(reals) >= 2**53).any() and compute.all(
-                compute.match_substring_regex(text, r"^-?\d+$")
-            ).as_py()
-            return (text.cast(pa.int64()).to_numpy() if rounded else reals).reshape(column.shape)
+            return _cast(text).reshape(column.shape)
+        if missing_ok:
+            is_missing = compute.is_in(compute.utf8_lower(text), pa.array(MISSING))
+            text = compute.if_else(is_missing, "nan", text).fill_null("nan")
+            with contextlib.suppress(pa.ArrowInvalid):
+                return _cast(text).reshape(column.shape)
         numbers = np.empty(len(text))
         for position, cell in enumerate(text.to_pylist()):
             try:
@@ -120,11 +134,56 @@ class Numbers:
         return compute.replace_substring(text, ",", ".") if self._mark == "," else text
 
 
+def _cast(text: Any) -> NDArray[Any]:
+    """To float64, or to int64 where that keeps digits that float64 would round."""
+    reals = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    is_rounded = not text.null_count and (abs(reals) >= 2**53).any()
+    if is_rounded and compute.all(compute.match_substring_regex(text, r"^-?\d+$")).as_py():
+        return text.cast(pa.int64()).to_numpy()
+    return reals
+
+
 def _first(mask: Any) -> int:
     return compute.index(mask, True).as_py()
 
 
-def _stacked(chunk: Chunk, name: str, column: NDArray[Any], pad: int | None) -> NDArray[Any]:
+def as_text(
+    chunk: Chunk, names: list[str], column: NDArray[Any], categories: Categories
+) -> NDArray[Any]:
+    """For a text input. A missing cell becomes what the graph takes for one, or else is empty."""
+    if column.dtype.kind == "S":
+        column = column.astype(str)
+    cells = column.astype(object, order="C")
+    cells[are_null(cells)] = ""
+    for place, cell in enumerate(cells.ravel()):
+        if not isinstance(cell, str | Real):
+            raise chunk.cell_error(names, column, place, "which is not text")
+        text = str(cell)
+        if categories.missing is not None and text.strip().lower() in MISSING:
+            text = text if text in categories.known else categories.missing
+        cells.flat[place] = text
+    return cells
+
+
+def are_null(column: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which cells are None, NaN or pandas' NA."""
+    if column.dtype != object:
+        return np.isnan(column)
+    nulls = [
+        cell is None or type(cell).__name__ == "NAType" or (isinstance(cell, float) and isnan(cell))
+        for cell in column.flat
+    ]
+    return np.array(nulls, bool).reshape(column.shape)
+
+
+def holds_lists(column: Column) -> bool:
+    if dtype_of(column) != object or not column.size:
+        return False
+    return isinstance(column.flat[0], list | tuple | np.ndarray)
+
+
+def stacked(chunk: Chunk, name: str, column: NDArray[Any], pad: int | None) -> NDArray[Any]:
+    """A column of lists as one array. `pad` fills short rows on the right."""
     rows = []
     for position, cell in enumerate(column.ravel()):
         try:
@@ -138,5 +197,13 @@ def _stacked(chunk: Chunk, name: str, column: NDArray[Any], pad: int | None) -> 
             raise chunk.error(message, position)
     if pad is not None and rows[0].ndim == 1:
         longest = max(map(len, rows))
-        rows = [np.pad(row, (0, longest - len(row)), constant_values=pad) for row in rows]
+        rows = [_padded(row, longest, pad) for row in rows]
     return np.stack(rows).reshape(*column.shape, *rows[0].shape)
+
+
+def _padded(row: NDArray[Any], length: int, pad: int) -> NDArray[Any]:
+    if len(row) == length:
+        return row
+    # Appending widens the type, so that the filler also fits beside names and bytes.
+    filler = np.full(length - len(row), str(pad) if row.dtype.kind == "U" else pad)
+    return np.append(row, filler) if len(row) else filler
