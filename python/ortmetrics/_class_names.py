@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 from ortmetrics._data.text_files import TextFile
 from ortmetrics._errors import OptionError, listing
-from ortmetrics._graph import lineage
 
 if TYPE_CHECKING:
     from ortmetrics._subject import Subject
@@ -59,13 +58,6 @@ def _fitted(names: list[str], subject: Subject) -> list[str]:
             + "; if its first is a background class, set label_offset to 1" * one_short
         )
     own = [str(name) for name in subject.class_ids or []]
-    if subject.scores.form == "ids":
-        ids = lineage.class_list(subject.model.graph)
-        if ids and ids != list(range(len(names))):
-            raise OptionError(
-                f"classes cannot name the ids {listing(ids)} that the model outputs; "
-                "leave it out, or set output to a tensor of scores"
-            )
     positions = {name.casefold(): position for position, name in enumerate(own)}
     for position, name in enumerate(names):
         if positions.get(name.casefold(), position) != position and name != own[position]:

@@ -87,11 +87,14 @@ def test_ignore_index_never_hides_another_class():
         hits([1, 2, 0], classes=[1, 2, 3], ignore_index=0)
 
 
-def test_classes_may_rename_a_models_own_ids_but_not_reorder_them():
+@pytest.mark.parametrize("output", [None, "label"])
+def test_classes_may_rename_a_models_own_ids_but_not_reorder_them(output):
     x = np.eye(3, dtype="f4")
     model = to_onnx(LogisticRegression().fit(x, [1, 2, 3]), x, options={"zipmap": False})
     for labels in (["c", "a", "b"], [1, 2, 3]):
-        report = om.evaluate(model, (x, np.array(labels)), "top1", classes=["c", "a", "b"])
+        report = om.evaluate(
+            model, (x, np.array(labels)), "top1", classes=list("cab"), output=output
+        )
         assert counts(report) == (3, 3) and report.run.class_names == ["c", "a", "b"]
     with pytest.raises(om.OptionError, match="the model itself lists its classes"):
         om.evaluate(model, (x, np.array([1, 2, 3])), classes=[3, 2, 1])
