@@ -99,6 +99,15 @@ def test_a_fixed_length_is_filled_and_not_passed(tmp_path):
     assert ids["input_ids"].tolist() == [[0, 0, 2], [0, 0, 0]] and ids["attention_mask"].sum() == 1
 
 
+def test_other_columns_of_tokens_are_padded_alike(tmp_path):
+    subject = subject_of(classifier(tmp_path, padding_side="left", pad_token="c"))
+    others = {"token_type_ids": object_array([[1], [0, 1]]), "age": np.array([30, 40])}
+    padded = padded_ids(subject, object_array([[2], [2, 3]]), None, others)
+    assert padded["input_ids"].tolist() == [[4, 2], [2, 3]]
+    assert padded["token_type_ids"].tolist() == [[0, 1], [0, 1]]
+    assert padded["age"].tolist() == [30, 40]
+
+
 def test_tokenizer_json_gives_the_sides_but_not_the_lengths(tmp_path):
     path = classifier(tmp_path, model_max_length=2)
     padding = {

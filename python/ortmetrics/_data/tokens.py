@@ -1,5 +1,6 @@
 """Rows of text, or of token ids, as the padded arrays that a model takes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -89,16 +90,31 @@ def padding_settings(subject: Subject) -> dict[str, Any]:
     return settings
 
 
-def padded_ids(subject: Subject, rows: NDArray[Any], length: int | None) -> dict[str, NDArray[Any]]:
-    """Lists of token ids as `input_ids` and `attention_mask`. `length` is the model's, if fixed."""
+def padded_ids(
+    subject: Subject,
+    rows: NDArray[Any],
+    length: int | None,
+    companions: Mapping[str, Any] | None = None,
+) -> dict[str, NDArray[Any]]:
+    """Lists of token ids as `input_ids` and `attention_mask`. `length` is the model's, if fixed.
+
+    `companions` are the data's own columns for other inputs. Those with a value for each token are
+    padded alike, and returned too.
+    """
     lengths = _lengths(rows)
     if lengths is None:  # the caller's conversion to numbers names the bad cell
-        return {"input_ids": rows, "attention_mask": np.ones((len(rows), 1), bool)}
+        return {"input_ids": rows}
     padding = Padding(subject, lengths, length)
-    return {"input_ids": padding.apply(list(rows), padding.pad_id), "attention_mask": padding.mask}
+    padded = {
+        "input_ids": padding.apply(list(rows), padding.pad_id),
+        "attention_mask": padding.mask,
+    }
+    for name, column in (companions or {}).items():
+        padded[name] = padding.apply(column, 0) if _lengths(column) == lengths else column
+    return padded
 
 
-def _lengths(rows: NDArray[Any]) -> list[int] | None:
+def _lengths(rows: Any) -> list[int] | None:
     """None unless every row is a flat list."""
     try:
         shapes = [np.shape(row) for row in rows]
