@@ -169,12 +169,12 @@ def test_no_output_replaces_a_file_beside_the_model(ortmetrics, tmp_path, flag):
     assert "id2label" in (tmp_path / "linked").read_text()
 
 
-@pytest.mark.parametrize("failing", ["--json", "--html"])
+@pytest.mark.parametrize("failing", ["--json", "--html", "--per-sample"])
 def test_one_failed_output_costs_no_other(ortmetrics, tmp_path, failing):
     paths = {flag: tmp_path / flag[2:] for flag in ("--json", "--html", "--per-sample")}
     paths[failing] = "/dev/full"
     done = ortmetrics("evaluate", DIGITS, DIGITS_DATA, *(f"{f}={p}" for f, p in paths.items()))
-    assert done.returncode == 2 and "528/540" in done.stdout
+    assert done.returncode == 2 and "528/540" in done.stdout and "No space left" in done.stderr
     assert [file.stat().st_size > 1000 for file in tmp_path.iterdir()] == [True, True]
 
 
@@ -237,6 +237,19 @@ def test_flags_become_keywords(keywords_of, tmp_path):
 
     (file := tmp_path / "a,b.txt").touch()
     assert keywords_of("attach", DIGITS, tmp_path / "out", "--classes", file)["classes"] == file
+
+
+def test_runtime_and_image_flags_reach_the_run(ortmetrics, keywords_of):
+    flags = ["--provider", "CPUExecutionProvider", "--graph-optimization", "disable", "--json", "-"]
+    flags += ["--session-option", "session.x64quantprecision=1", "--session-option", "misspelt=1"]
+    done = ortmetrics("evaluate", DIGITS, DIGITS_DATA, *flags)
+    assert "warning: the session option 'misspelt' is not" in done.stderr
+    assert json.loads(done.stdout)["settings"]["session_options"] == {
+        "graph_optimization_level": "ORT_DISABLE_ALL",
+        "session.x64quantprecision": "1",
+    }
+    given = keywords_of("evaluate", DIGITS, DIGITS_DATA, "--channel-order", "BGR")
+    assert given["preprocessing"] == om.Preprocessing(channel_order="BGR")
 
 
 def test_info(ortmetrics):

@@ -26,6 +26,20 @@ def test_groups_that_arrive_in_any_order_add_up():
     assert list(found) == [*"abcd"]
 
 
+@pytest.mark.parametrize("batch", ["N", 16])
+def test_a_group_reports_its_own_samples(batch):
+    """Ignored samples count, as they do in the whole. A frozen batch's padding does not."""
+    model, data = passthrough(f"{batch}, 5"), labelled() | {"site": np.arange(200) // 70}
+    data["labels"][:5] = -100
+    report = om.evaluate(model, data, "top1", group_by="site")
+    comparison = om.compare(model, model, data, "top1", group_by="site")
+    for result in (report, comparison):
+        merged = type(result).from_dict(result.to_dict()) + result
+        sides = [getattr(group, "candidate", group) for group in merged.groups.values()]
+        assert [side.run.samples for side in sides] == [140, 140, 120]
+    assert "70 samples" in str(report.groups["0"]) and report.groups["0"]["top1"].total == 65
+
+
 def test_format_1_groups_get_their_samples_from_their_sums():
     report = om.Report.load(Path(__file__).parent / "format_1" / "report.json")
     assert [group.run.samples for group in report.groups.values()] == [270, 270]

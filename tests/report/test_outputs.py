@@ -117,6 +117,7 @@ def test_a_per_sample_file_that_fails_leaves_the_report(
     with pytest.warns(UserWarning, match="per-sample file was not saved: .*No space left"):
         report = om.evaluate(linear(), DATA, per_sample=path, batch_size=8)
     assert counts(report) == counts(om.evaluate(linear(), DATA))
+    assert any(note.startswith(per_sample.NOT_WRITTEN) for note in report.notes)
 
 
 def test_an_interrupt_before_any_batch_keeps_the_old_per_sample_file(tmp_path, monkeypatch):

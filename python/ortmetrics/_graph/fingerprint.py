@@ -1,7 +1,8 @@
 """A hash for each tensor, of all the nodes and weights that compute it.
 
 Inner names, and where the weights are stored, play no part. So a tensor keeps its hash through a
-graft or a copy, and loses it to any edit that could change its values.
+graft or a copy, and loses it to any edit that could change its values. Saved reports hold these
+hashes, so a change to what goes into them stops those reports from merging with new ones.
 """
 
 import graphlib
@@ -100,8 +101,10 @@ class Recipes:
                 yield from map(self._value, value.outputs)
             elif attribute.type == ir.AttributeType.TENSOR:
                 yield self._tensor(value)
+            elif isinstance(value, Sequence) and not isinstance(value, str | bytes):
+                yield tuple(value)
             else:
-                yield tuple(value) if isinstance(value, list) else value
+                yield value
 
 
 def scored_names(settings: Mapping[str, Any]) -> list[str]:

@@ -58,7 +58,7 @@ class Comparison(Mapping[str, Difference]):
                 metrics,
                 run,
                 with_prefix(sums, side),
-                self._groups.with_columns(with_prefix(self._groups.columns, side)),
+                groups and self._groups.with_columns(with_prefix(self._groups.columns, side)),
             )
             for run, side in zip(runs, SIDES, strict=True)
         )
@@ -70,7 +70,8 @@ class Comparison(Mapping[str, Difference]):
     def __getitem__(self, name: str) -> Difference:
         if name not in self.reference.scalars:
             raise KeyError(name)
-        metric, before, after = metric_named(name), self.reference[name], self.candidate[name]
+        metric = self.reference._metrics[name]
+        before, after = self.reference[name], self.candidate[name]
         base = np.float64(before.value)
         fields: dict[str, Any] = {}
         if (term := metric.mean_of) and (

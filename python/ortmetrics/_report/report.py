@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from ortmetrics._subject import Subject
 
 LARGEST_DENSE_CONFUSION = 2048  # classes
+
+_metric_named = functools.lru_cache(metric_named)  # every group is a report
 
 _STORED_RUN = {
     "model": str | None,
@@ -160,7 +163,7 @@ class Report(Mapping[str, Score]):
     def __init__(
         self, metrics: Sequence[str], run: Run, sums: Sums, groups: Mapping[str, Sums]
     ) -> None:
-        self._metrics = {name: metric_named(name) for name in metrics}
+        self._metrics = {name: _metric_named(name) for name in metrics}
         self.run = run
         self.sums = sums
         self._groups = Groups.of(groups)
