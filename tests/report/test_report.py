@@ -145,3 +145,19 @@ def test_format_1_files_still_open():
         om.Comparison.load(FIXTURES / "comparison.json")["top1"].reference.correct
         == stored["top1"].correct
     )
+
+
+def test_format_2_files_still_open():
+    """Never regenerate these files: they also pin how a fingerprint is worked out."""
+    folder = FIXTURES.with_name("format_2")
+    stored = om.Report.load(folder / "report.json")
+    comparison = om.Comparison.load(folder / "comparison.json")
+    assert stored.to_dict()["sums"] == json.loads((folder / "report.json").read_text())["sums"]
+
+    data = dict(np.load(DIGITS_DATA)) | {"half": np.arange(540) % 2}
+    options = {"group_by": "half", "device": "cpu"}
+    fresh = om.evaluate(folder / "grafted.onnx", data, list(stored), **options)
+    merged = om.Report.load(FIXTURES / "report.json") + fresh + stored
+    assert counts(merged) == (3 * 528, 3 * 540) and merged.groups["1"].run.samples == 3 * 270
+    paired = comparison + om.compare(DIGITS, DIGITS, data, list(comparison), **options)
+    assert paired.groups["1"].agreement.correct == 540
