@@ -63,5 +63,5 @@ def attach(
         warnings.warn(f"this model needs the ortmetrics library to run: {problem}", stacklevel=2)
     proto = to_proto(subject.model)
     if save_to is not None:
-        save_model(proto, subject.path, Path(save_to))
+        save_model(proto, subject.path, Path(save_to), subject.reads)
     return proto

@@ -81,6 +81,8 @@ def compare(
 
     try:
         feed.run(score, lambda: comparison(partial=True, whole=False).headline())
+        for subject in subjects:
+            subject.identity.fingerprint(subject.settings)  # Ctrl-C may come while it waits
     except KeyboardInterrupt:
         raise Interrupted(comparison(partial=True) if feed.samples else None) from None
     return comparison(partial=False)

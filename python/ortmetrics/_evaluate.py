@@ -105,6 +105,7 @@ class Evaluator:
         with per_sample_file(per_sample, subject) as writer:
             try:
                 feed.run(score, headline)
+                subject.identity.fingerprint(subject.settings)  # Ctrl-C may come while it waits
             except KeyboardInterrupt:
                 interrupted = True
         if interrupted and not feed.samples:

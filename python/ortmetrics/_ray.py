@@ -1,16 +1,15 @@
 """Evaluates a Ray Data dataset: a session for each worker, and a merge of their sums."""
 
 import dataclasses
-import json
 import os
+import pickle
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import ray
 
-from ortmetrics import _errors
+from ortmetrics._errors import DataError, Error, OptionError
 from ortmetrics._evaluate import Evaluator, explained
 from ortmetrics._graph.storage import Model
 from ortmetrics._low_accuracy import Pairs
@@ -19,7 +18,6 @@ from ortmetrics._options import Options
 from ortmetrics._report.report import Report
 
 _CORES_FOR_EACH_WORKER = 4
-_PAIRS_FOR_EACH_BLOCK = 4096
 
 
 class _Worker:
@@ -29,15 +27,14 @@ class _Worker:
         self._arguments = arguments
         self._evaluator: Evaluator | None = None
 
-    def __call__(self, block: dict[str, Any]) -> dict[str, list[str]]:
+    def __call__(self, block: dict[str, Any]) -> dict[str, list[bytes]]:
+        result: tuple[Report, Pairs] | Error
         try:
             self._evaluator = self._evaluator or Evaluator(*self._arguments)
-            report, pairs = self._evaluator.run(block)
-            sample = pairs.usable()[:, :_PAIRS_FOR_EACH_BLOCK].tolist()
-            result = {"report": report.to_dict(), "pairs": sample, "classes": pairs.classes}
-        except _errors.Error as error:  # Ray would bury the message in its own exception
-            result = {"error": {"kind": type(error).__name__, "message": str(error)}}
-        return {"result": [json.dumps(result)]}
+            result = self._evaluator.run(block)
+        except Error as error:  # Ray would bury the message in its own exception
+            result = error
+        return {"result": [pickle.dumps(result)]}
 
 
 def evaluate_on_ray(
@@ -49,9 +46,9 @@ def evaluate_on_ray(
     workers: int | None,
 ) -> Report:
     if workers is not None and workers < 1:
-        raise _errors.OptionError(f"workers is {workers}, but must be at least 1")
+        raise OptionError(f"workers is {workers}, but must be at least 1")
     if options.session_options is not None:
-        raise _errors.OptionError(
+        raise OptionError(
             "session_options cannot be sent to Ray's workers; give providers and threads instead"
         )
     names = None if metrics is None else [metric.name for metric in metrics_named(metrics)]
@@ -82,15 +79,15 @@ def evaluate_on_ray(
     total: Report | None = None
     pairs = Pairs(None)
     for row in results.iter_rows():
-        result = json.loads(row["result"])
-        if error := result.get("error"):
-            raise getattr(_errors, error["kind"])(f"in a block of the dataset: {error['message']}")
-        report = Report.from_dict(result["report"])
+        result = pickle.loads(row["result"])
+        if isinstance(result, Error):
+            raise type(result)(f"in a block of the dataset: {result}")
+        report, block_pairs = result
         total = report if total is None else total + report
-        pairs.classes = result["classes"]
-        pairs.add(np.array(result["pairs"], np.int64))
+        pairs.classes = block_pairs.classes
+        pairs.add(block_pairs.usable())
     if total is None:
-        raise _errors.DataError("the dataset is empty: it has no rows")
+        raise DataError("the dataset is empty: it has no rows")
     return explained(total, pairs)
 
 
