@@ -111,6 +111,8 @@ def _in_order(classes: Any) -> list[str] | None:
         keys_are_text = all(isinstance(key, str) for key in classes)
         by_id = by_value if keys_are_text and by_value.keys() == set(ids) else by_key
         classes = [by_id.get(i) for i in ids]
+    if hasattr(classes, "tolist"):
+        classes = classes.tolist()
     if not isinstance(classes, Collection) or isinstance(classes, str | bytes | Set):
         return None
     names = [_name(item) for item in classes]

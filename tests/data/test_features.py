@@ -63,7 +63,7 @@ def test_a_row_count_of_any_name_is_not_fed(evaluate):
 @pytest.mark.parametrize("model", [FIXED, SYMBOLIC])
 def test_feature_columns_picks_and_orders(evaluate, model):
     columns = {"z": C, "other": A, "store_id": B, "x": A}
-    report = evaluate(model, columns, feature_columns=["x", "store_id", "z"])
+    report = evaluate(model, columns, feature_columns=np.array(["x", "store_id", "z"]))
     assert counts(report) == EXPECTED
     assert report.settings["feature_columns"] == ["x", "store_id", "z"]
 
@@ -74,6 +74,7 @@ def test_feature_columns_picks_and_orders(evaluate, model):
         (["a", "b"], r"has 2 columns.*takes \['N', 3\]"),
         (["a", "b", "label"], "holds the labels"),
         (["a", "a", "b"], "each feature once"),
+        (3, "each feature once"),
         (["a", "b", "d"], "no column 'd'"),
     ],
 )
@@ -116,6 +117,11 @@ def test_missing_values_reach_the_model_as_nan(tmp_path):
             report = om.evaluate(FINDS_NAN, data, "top1", batch_size=batch_size)
             assert counts(report) == (4, 4)
             assert "3 missing values reached the model as NaN" in report.notes
+
+
+def test_dates_are_not_features():
+    with pytest.raises(om.DataError, match="'c' holds dates"):
+        om.evaluate(FIXED, {"a": A, "b": B, "c": IDS.astype("datetime64[ns]"), "label": Y})
 
 
 def test_an_integer_input_needs_every_value():

@@ -129,6 +129,16 @@ def test_a_label_for_each_token(tmp_path, side, batch_size):
     assert counts(om.evaluate(model, unmasked, "top1", batch_size=batch_size)) == (2, 6)
 
 
+def test_a_causal_model_with_no_mask_takes_rows_of_any_length():
+    rows = [{"input_ids": [1, 2, 3, 4]}, {"input_ids": [5, 6]}]
+    masked = [row | {"attention_mask": [1] * len(row["input_ids"])} for row in rows]
+    alone, *padded = (
+        om.evaluate(language_model(), data, "nll", shift_labels=True)["nll"]
+        for data in (rows, pa.Table.from_pylist(rows), pa.Table.from_pylist(masked))
+    )
+    assert [(nll.total, nll.value) for nll in padded] == [(4, pytest.approx(alone.value))] * 2
+
+
 def test_labels_for_words_are_not_taken_for_tokens():
     samples = [{"input_ids": [1, 2, 1], "labels": [1, 2, 1]}, {"input_ids": [1, 2], "labels": [1]}]
     with pytest.raises(om.DataError, match="sample 1: 'labels' has 1 values.*each of 2 tokens"):

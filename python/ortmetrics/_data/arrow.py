@@ -106,14 +106,14 @@ def _metadata(schema: Any, key: bytes, source: str) -> dict[str, Any]:
 
 def _column(array: Any) -> NDArray[Any]:
     """A missing float becomes NaN, and any other missing value None."""
+    if pa.types.is_floating(array.type):
+        return array.to_numpy(zero_copy_only=False)
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
     if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
+        return _column(array.dictionary_decode())
     if pa.types.is_decimal(array.type):  # a direct cast does not give the nearest float
-        array = array.cast(pa.string()).cast(pa.float64())
-    if pa.types.is_floating(array.type):
-        return array.to_numpy(zero_copy_only=False)
+        return _column(array.cast(pa.string()).cast(pa.float64()))
     return _to_numpy(array)
 
 

@@ -14,7 +14,7 @@ from ortmetrics._data.chunks import Chunk, Stream
 from ortmetrics._data.inputs import InputReader
 from ortmetrics._data.labels import DEFAULT_NAMES, LabelReader, find_column, require_column
 from ortmetrics._data.token_rows import check_lengths, laid_out
-from ortmetrics._data.values import Numbers
+from ortmetrics._data.values import Numbers, holds_lists, stacked
 from ortmetrics._errors import OptionError
 from ortmetrics._subject import Subject
 
@@ -128,7 +128,9 @@ class BatchMaker:
         subject = self._subject
         shift = subject.options.shift_labels and not self._is_text
         tokens = decoder.token_input(subject.inputs)
-        mask = feeds.get("attention_mask", chunk.columns.get("attention_mask"))
+        mask = feeds.get("attention_mask", chunk.columns.get("attention_mask", self.reader.layout))
+        if mask is not None and holds_lists(mask):
+            mask = stacked(chunk, "attention_mask", mask, pad=0)
         rank = len(subject.scores.row_dims)
         if shift and (tokens is None or rank != 2):
             raise OptionError(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ortmetrics._data.arrays import Column, dtype_of, is_on_gpu
+from ortmetrics._data.arrays import Column, is_on_gpu
 from ortmetrics._errors import DataError
 
 MAX_SAMPLE_BYTES = 1 << 30  # for one sample that a file declares or compresses
@@ -31,6 +31,8 @@ class Chunk:
         return len(self.numbers)
 
     def __getitem__(self, rows: slice) -> Chunk:
+        if rows.indices(len(self)) == (0, len(self), 1):
+            return self
         progress = self.progress
         if progress:
             start, stop, _ = rows.indices(len(self))
@@ -97,8 +99,10 @@ def rebatched(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
     """Batches of `size` rows. One falls short at the end, or where rows change shape."""
     waiting: list[Chunk] = []
     count = 0
+    form = None
     for chunk in chunks:
-        if waiting and not _can_join(waiting[0], chunk):
+        form, earlier_form = _form(chunk), form
+        if waiting and form != earlier_form:
             yield joined(waiting)
             waiting, count = [], 0
         start = 0
@@ -113,14 +117,13 @@ def rebatched(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
         yield joined(waiting)
 
 
-def _can_join(a: Chunk, b: Chunk) -> bool:
-    def form(chunk: Chunk) -> dict[str, Any]:
-        return {
-            name: (c.shape[1:], "text" if dtype_of(c).kind == "U" else c.dtype)
-            for name, c in chunk.columns.items()
-        }
-
-    return a.source == b.source and form(a) == form(b)
+def _form(chunk: Chunk) -> list[Any]:
+    """Chunks of equal form can be joined. Text of any length is of one form."""
+    columns = {}
+    for name, column in chunk.columns.items():
+        is_text = getattr(column.dtype, "kind", None) == "U"
+        columns[name] = (column.shape[1:], is_text, None if is_text else column.dtype)
+    return [chunk.source, columns]
 
 
 def joined(parts: list[Chunk]) -> Chunk:

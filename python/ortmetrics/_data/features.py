@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from ortmetrics._data.arrays import Column, dtype_of
 from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.labels import require_column
 from ortmetrics._data.values import holds_lists
 from ortmetrics._errors import DataError, OptionError, listing
+from ortmetrics._options import Options
 from ortmetrics._subject import Input
 
 _PLAIN_ID = re.compile(r"_?id|idx|index|u?uid|row[ _.]?(id|number|names?)|unnamed: \d+", re.I)
@@ -41,15 +42,26 @@ def columns_named_for(inputs: Sequence[Input], columns: Sequence[str]) -> dict[s
     return sources
 
 
+def listed_features(options: Options) -> list[str]:
+    """The `feature_columns` option, which may also be an array or hold positions."""
+    given = options.feature_columns
+    if given is None:
+        return []
+    names = [str(name) for name in given] if isinstance(given, Iterable) else []
+    if not names or len(set(names)) < len(names) or isinstance(given, Set):
+        raise OptionError(
+            f"feature_columns must list each feature once, in order, not {given!r:.200}"
+        )
+    return names
+
+
 def given_features(
     given: Sequence[str], inputs: Sequence[Input], first: Chunk, label_column: str | None
 ) -> dict[str, list[str]]:
     """By input. A column goes to the input of its name, and the rest fill the others in order."""
-    names = [require_column(first, [str(name)], "feature_columns") for name in given]
+    names = [require_column(first, [name], "feature_columns") for name in given]
     if label_column in names:
         raise OptionError(f"feature_columns has {label_column!r}, which holds the labels")
-    if not names or len(set(names)) < len(names):
-        raise OptionError(f"feature_columns must name each feature once, not {listing(names)}")
     sources = columns_named_for(inputs, names) if len(inputs) > 1 else {}
     rest = [name for name in names if [name] not in sources.values()]
     unfed = [spec for spec in inputs if spec.name not in sources]

@@ -12,6 +12,7 @@ from ortmetrics._data.arrays import Column, dtype_of, on_host
 from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.image_files import holds_images
 from ortmetrics._data.labels import require_column
+from ortmetrics._data.model_types import is_encoder
 from ortmetrics._data.pixels import Pixels, open_pixels
 from ortmetrics._data.token_rows import check_lengths
 from ortmetrics._data.tokens import TextEncoder, padded_ids, padding_settings
@@ -52,7 +53,7 @@ class InputReader:
 
         self._sources = features.columns_named_for(subject.inputs, list(first.columns))
         fed = [spec for spec in subject.inputs if not (self._tokens and decoder.is_derived(spec))]
-        if (given := context.options.feature_columns) is not None:
+        if given := features.listed_features(context.options):
             chosen = features.given_features(given, fed, first, label_column)
             self._sources |= chosen
             self.settings["feature_columns"] = [
@@ -61,11 +62,12 @@ class InputReader:
         taken = reserved.union(first.index_columns, *self._sources.values())
         spare = [name for name in first.columns if name not in taken]
         missing = [spec for spec in fed if spec.name not in self._sources]
-        if len(missing) == 1 and spare and given is None:
+        if len(missing) == 1 and spare and not given:
             self._adopt(missing.pop(), first, spare)
-        self._pads_tokens = self._is_ragged(first) and any(
-            spec.name == "attention_mask" for spec in subject.inputs
-        )
+        # A causal model needs no mask, as it never sees the padding on its right.
+        is_causal = decoder.predicts_tokens(subject) and not is_encoder(subject)
+        self._can_pad = is_causal or any(spec.name == "attention_mask" for spec in subject.inputs)
+        self._pads_tokens = self._can_pad and self._is_ragged(first)
         if self._pads_tokens:
             self.settings |= padding_settings(context)
         for spec in subject.inputs:
@@ -111,7 +113,7 @@ class InputReader:
         if self._text and self._tokens:
             given = self._text.encode(chunk)
             given[self._tokens.name] = given.pop("input_ids")
-        elif self._pads_tokens or ("attention_mask" in specs and self._is_ragged(chunk)):
+        elif self._pads_tokens or (self._can_pad and self._is_ragged(chunk)):
             given = self._padded_tokens(chunk)
         for name, names in self._sources.items():
             if name in self._pixels:
@@ -253,6 +255,9 @@ def _side_by_side(chunk: Chunk, names: list[str]) -> Column:
     if len(names) == 1:
         return chunk.columns[names[0]]
     columns = [on_host(chunk.columns[name]) for name in names]
-    if any(column.dtype.kind in "OUSMm" for column in columns):
+    for name, column in zip(names, columns, strict=True):
+        if column.dtype.kind in "Mm":
+            raise chunk.error(f"{name!r} holds dates or times, which are not numbers")
+    if any(column.dtype.kind in "OUS" for column in columns):
         columns = [column.astype(object) for column in columns]
     return np.stack(columns, 1)

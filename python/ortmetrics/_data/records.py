@@ -17,7 +17,7 @@ _Record = tuple[int, dict[str, Any]]  # its number, and its content
 
 def read_json_records(path: Path, batch_size: int) -> Iterator[Chunk]:
     with TextFile(path) as file:
-        is_array = path.suffix.lower() == ".json" and _starts_with_bracket(path)
+        is_array = _starts_with_bracket(path)
         items = _array_items(file, path) if is_array else []
         records = enumerate(items) if is_array else _lines(file, path)
         start = list(itertools.islice(records, _SURVEYED_RECORDS))
@@ -60,7 +60,7 @@ def _lines(file: TextFile, path: Path) -> Iterator[_Record]:
         except (ValueError, RecursionError) as error:
             raise DataError(
                 f"{path}, line {number}: not valid JSON: {getattr(error, 'msg', error)}; the file "
-                "must have one object on each line, or be a .json file of one array of objects"
+                "must have one object on each line, or be one array of objects"
             ) from None
         if not isinstance(record, dict):
             raise DataError(f"{path}, line {number}: each line must be one JSON object")

@@ -18,6 +18,7 @@ from ortmetrics._data import (
 )
 from ortmetrics._data.batch_size import default_batch_size
 from ortmetrics._data.chunks import Chunk, Stream, limited, rebatched
+from ortmetrics._data.features import listed_features
 from ortmetrics._data.in_memory import open_in_memory
 from ortmetrics._data.labels import DEFAULT_NAMES
 from ortmetrics._data.windows import Text, is_running_text, open_text, open_text_column
@@ -98,7 +99,7 @@ def _open_path(path: Path, subject: Subject, size: int) -> Stream:
     if suffix in (".csv", ".tsv"):
         options, notes = subject.options, list[str]()
         given = [options.label_column] if options.label_column else []
-        given += [*map(str, options.feature_columns or ()), *(options.text_columns or ())]
+        given += [*listed_features(options), *(options.text_columns or ())]
         usual = [spec.name for spec in subject.inputs]
         usual += [] if options.label_column else DEFAULT_NAMES
         return Stream(delimited.read_delimited(path, given, usual, size, notes), notes=notes)
