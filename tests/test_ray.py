@@ -1,7 +1,10 @@
+import json
 import os
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 import ortmetrics as om
 from support.models import ALL_METRICS, counts, labelled, passthrough
@@ -61,3 +64,14 @@ def test_two_workers_give_the_single_process_counts_when_one_dies(dataset, tmp_p
 def test_a_mistake_arrives_as_our_own_error(dataset):
     with pytest.raises(om.DataError, match="no column 'y'"):
         om.evaluate(passthrough(), dataset, label_column="y", workers=1)
+
+
+def test_class_labels_are_matched_by_name(dataset, tmp_path):
+    features = {"label": {"_type": "ClassLabel", "names": ["b", "a"]}}
+    table = pa.table({"x": [[1.0, 0.0], [0.0, 1.0]], "label": [1, 0]})
+    table = table.replace_schema_metadata(
+        {"huggingface": json.dumps({"info": {"features": features}})}
+    )
+    parquet.write_table(table, tmp_path / "d.parquet")
+    rows = ray.data.read_parquet(str(tmp_path / "d.parquet"))
+    assert counts(om.evaluate(passthrough(), rows, "top1", classes=["a", "b"], workers=1)) == (2, 2)

@@ -9,6 +9,8 @@ from typing import Any
 
 import ray
 
+from ortmetrics._data.arrow import declared_classes
+from ortmetrics._data.hugging_face import NamedIds
 from ortmetrics._errors import DataError, Error, OptionError
 from ortmetrics._evaluate import Evaluator, explained
 from ortmetrics._graph.storage import Model
@@ -23,15 +25,15 @@ _CORES_FOR_EACH_WORKER = 4
 class _Worker:
     """Its results are rows of the output, which Ray delivers once even when it retries a block."""
 
-    def __init__(self, *arguments: Any) -> None:
-        self._arguments = arguments
+    def __init__(self, class_names: dict[str, list[str]], *arguments: Any) -> None:
+        self._class_names, self._arguments = class_names, arguments
         self._evaluator: Evaluator | None = None
 
     def __call__(self, block: dict[str, Any]) -> dict[str, list[bytes]]:
         result: tuple[Report, Pairs] | Error
         try:
             self._evaluator = self._evaluator or Evaluator(*self._arguments)
-            result = self._evaluator.run(block)
+            result = self._evaluator.run(NamedIds(block, self._class_names))
         except Error as error:  # Ray would bury the message in its own exception
             result = error
         return {"result": [pickle.dumps(result)]}
@@ -61,6 +63,7 @@ def evaluate_on_ray(
     )
     workers = workers or gpus or max(cores // _CORES_FOR_EACH_WORKER, 1)
     share = (cores - 1) / workers  # one core stays free to read the data
+    class_names = _declared_classes(dataset)
     if options.limit:
         dataset = dataset.limit(options.limit)
     options = dataclasses.replace(
@@ -70,7 +73,7 @@ def evaluate_on_ray(
         model = Path(model).absolute()
     results = dataset.map_batches(
         _Worker,
-        fn_constructor_args=(model, names, options, details),
+        fn_constructor_args=(class_names, model, names, options, details),
         batch_size=None,
         compute=ray.data.ActorPoolStrategy(size=workers),
         num_cpus=min(int(share), _CORES_FOR_EACH_WORKER) or share,
@@ -89,6 +92,12 @@ def evaluate_on_ray(
     if total is None:
         raise DataError("the dataset is empty: it has no rows")
     return explained(total, pairs)
+
+
+def _declared_classes(dataset: Any) -> dict[str, list[str]]:
+    """A block has no metadata, so Hugging Face's class names come from the dataset's schema."""
+    schema = getattr(dataset.schema(fetch_if_missing=False), "base_schema", None)
+    return declared_classes(schema, "the dataset") if hasattr(schema, "metadata") else {}
 
 
 def _may_use_gpu(options: Options) -> bool:

@@ -395,3 +395,17 @@ def test_no_output_replaces_an_image_or_a_config(configured, tmp_path):
     for file, option in ((folder / "0" / "b.png", None), (beside, None), (given, given)):
         with planning([file]), pytest.raises(om.OptionError, match="overwrite an input"):
             om.evaluate(configured, folder, preprocessing=option)
+
+
+def test_masks_as_decoded_images():
+    model = parse("g (float[N, 2, 4, 4] x) => (float[N, 2, 4, 4] logits) { logits = Identity(x) }")
+    x = np.random.default_rng(0).standard_normal((3, 2, 4, 4), "f4")
+    masks = [Image.fromarray(mask.astype("u1")).convert("P") for mask in x.argmax(1)]
+    assert counts(om.evaluate(model, {"x": x, "labels": masks}, axis=1)) == (48, 48)
+
+
+def test_a_data_frame_of_decoded_images():
+    pandas = pytest.importorskip("pandas")
+    pictures = [Image.new("RGB", (30, 20), colour) for colour in COLOURS]
+    frame = pandas.DataFrame({"image": pandas.Series(pictures, dtype=object), "label": [0, 1, 2]})
+    assert counts(om.evaluate(colour_model(), frame, preprocessing=SIZED)) == (3, 3)

@@ -90,7 +90,9 @@ def test_ignore_index_never_hides_another_class():
 @pytest.mark.parametrize("output", [None, "label"])
 def test_classes_may_rename_a_models_own_ids_but_not_reorder_them(output):
     x = np.eye(3, dtype="f4")
-    model = to_onnx(LogisticRegression().fit(x, [1, 2, 3]), x, options={"zipmap": False})
+    model = to_onnx(
+        LogisticRegression().fit(x, [1, 2, 3]), x, options={"zipmap": False}, target_opset=17
+    )
     for labels in (["c", "a", "b"], [1, 2, 3]):
         report = om.evaluate(
             model, (x, np.array(labels)), "top1", classes=list("cab"), output=output
@@ -205,3 +207,12 @@ def test_folders_whose_order_is_settled(tmp_path, folders, options):
 def test_folders_that_are_not_the_models_classes(tmp_path, folders, message):
     with pytest.raises(om.DataError, match=message):
         folder_hits(tmp_path, folders, [*ANIMALS, "bee"])
+
+
+@pytest.mark.parametrize("metrics", ["top1", "f1"])
+def test_classes_must_fit_a_count_that_the_graph_leaves_open(metrics):
+    model, data = passthrough("N, C"), {"x": np.eye(3), "labels": ["a", "b", "a"]}
+    assert om.evaluate(model, data, "top1", classes=list("abc"))["top1"].correct == 2
+    for call in (om.evaluate, lambda *arguments, **more: om.compare(model, *arguments, **more)):
+        with pytest.raises(om.OptionError, match="classes has 2 names, and the model has 3"):
+            call(model, data, metrics, classes=list("ab"))

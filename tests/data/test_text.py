@@ -14,7 +14,7 @@ from ortmetrics._data.tokenizer_files import tokenizer_files
 from ortmetrics._data.tokens import TextEncoder, padded_ids, padding_changes_results
 from ortmetrics._options import Options
 from ortmetrics._subject import Subject
-from support.models import counts, parse, save, word_tokenizer
+from support.models import counts, language_model, parse, save, word_tokenizer
 
 WORDS = ["a", "b", "c", "<s>"]  # ids 2 to 5
 MASKED_SUM = """mask = Cast <to = 1> (attention_mask)
@@ -270,3 +270,18 @@ def test_published_tokenizers_give_the_same_ids_in_every_version(tmp_path, name)
     subject = subject_of(classifier(tmp_path), tokenizer=hf_hub_download(name, "tokenizer.json"))
     tokenizer = Tokenizer(tokenizer_files(subject))
     assert tokenizer.encode(["Wörld's  12 日本"])[0].ids == PUBLISHED[name]
+
+
+def test_padding_is_not_scored_by_a_language_model_that_takes_no_mask(tmp_path):
+    path = save(language_model(), tmp_path)
+    word_tokenizer(list("abc"), tmp_path)
+    report = om.evaluate(path, pa.table({"text": ["a b", "a b c a b"]}), shift_labels=True)
+    assert report["top1"].total == 1 + 4
+
+
+def test_lists_of_ids_in_a_table_need_a_mask_only_if_they_are_padded(tmp_path):
+    path = classifier(tmp_path, LAST, padding_side="left")
+    table = pa.table({"input_ids": [[3], [3, 3, 2], [2, 2, 2, 3]], "label": [1, 0, 1]})
+    assert counts(om.evaluate(path, table)) == (3, 3)
+    with pytest.raises(om.DataError, match="row 1: the token ids seem to be padded"):
+        om.evaluate(path, pa.table({"input_ids": [[2, 2, 3], [0, 0, 3]], "label": [1, 1]}))

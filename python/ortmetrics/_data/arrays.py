@@ -30,9 +30,9 @@ def as_column(value: Any) -> Column:
             value = value.float()
     if is_on_gpu(value):
         return value
-    if _is_image(value):  # NumPy would read its pixels, and lose its mode and palette
+    if is_image(value):  # NumPy would read its pixels, and lose its mode and palette
         return object_array([value]).reshape(())
-    if isinstance(value, list | tuple) and value and _is_image(value[0]):
+    if isinstance(value, list | tuple) and value and is_image(value[0]):
         return object_array(value)
     try:
         return np.asarray(value)
@@ -40,7 +40,7 @@ def as_column(value: Any) -> Column:
         return object_array(value)
 
 
-def _is_image(value: Any) -> bool:
+def is_image(value: Any) -> bool:
     pillow = sys.modules.get("PIL.Image")  # whoever holds an image has imported it
     return isinstance(value, getattr(pillow, "Image", ()))
 

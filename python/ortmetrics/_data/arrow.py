@@ -71,8 +71,11 @@ def arrow_chunks(
     done = 0
     for batch in batches:
         end = done + batch.num_rows
+        columns = {name: _column(batch[name]) for name in names}
+        if _has_unpadded_ids(schema):  # they stay lists, even where a batch's are of one length
+            columns["input_ids"] = object_array(list(columns["input_ids"]))
         yield Chunk(
-            {name: _column(batch[name]) for name in names},
+            columns,
             range(done, end),
             source,
             progress=(done / total, end / total) if total else None,
@@ -80,6 +83,13 @@ def arrow_chunks(
             index_columns=[name for name in indexes if isinstance(name, str)],
         )
         done = end
+
+
+def _has_unpadded_ids(schema: Any) -> bool:
+    if "input_ids" not in schema.names or "attention_mask" in schema.names:
+        return False
+    kind = schema.field("input_ids").type
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind)
 
 
 def declared_classes(schema: Any, source: str) -> dict[str, list[str]]:

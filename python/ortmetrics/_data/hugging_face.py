@@ -29,6 +29,18 @@ def open_dataset(data: Any, subject: Subject, batch_size: int) -> Stream:
         return Stream(arrow_chunks(batches, data.features.arrow_schema, len(data)))
     # A streamed or transformed data set makes its samples in Python.
     names = declared_classes(data.features.arrow_schema, "the data") if data.features else {}
-    stream = open_in_memory(iter(data), subject)
-    stream.chunks = (dataclasses.replace(chunk, class_names=names) for chunk in stream.chunks)
+    return open_named(NamedIds(iter(data), names), subject)
+
+
+@dataclasses.dataclass(frozen=True)
+class NamedIds:
+    """Data in Python that has lost its schema, and the class names that the schema declared."""
+
+    data: Any
+    class_names: dict[str, list[str]]  # by column
+
+
+def open_named(named: NamedIds, subject: Subject) -> Stream:
+    stream = open_in_memory(named.data, subject)
+    stream.chunks = (dataclasses.replace(c, class_names=named.class_names) for c in stream.chunks)
     return stream

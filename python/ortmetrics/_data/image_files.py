@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ortmetrics._data.arrays import _is_image, object_array
+from ortmetrics._data.arrays import is_image, object_array
 from ortmetrics._data.chunks import Chunk, Stream
 from ortmetrics._data.image_decoding import SUFFIXES
 from ortmetrics._data.text_files import TextFile
@@ -49,7 +49,7 @@ def holds_images(column: Any) -> bool:
         return "bytes" in cell
     if isinstance(cell, str | Path):
         return _is_image_name(str(cell))
-    return isinstance(cell, bytes) or _is_image(cell)
+    return isinstance(cell, bytes) or is_image(cell)
 
 
 def _is_image_name(name: str) -> bool:

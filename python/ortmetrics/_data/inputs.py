@@ -15,7 +15,7 @@ from ortmetrics._data.labels import require_column
 from ortmetrics._data.model_types import is_encoder
 from ortmetrics._data.pixels import Pixels, open_pixels
 from ortmetrics._data.token_rows import check_lengths
-from ortmetrics._data.tokens import TextEncoder, padded_ids, padding_settings
+from ortmetrics._data.tokens import TextEncoder, padded_ids, padding_settings, refuse_padded_ids
 from ortmetrics._data.values import Numbers, as_text, holds_lists, stacked
 from ortmetrics._errors import DataError, listing
 from ortmetrics._graph.categories import categories_of
@@ -112,6 +112,7 @@ class InputReader:
         self.layout = None
         if self._text and self._tokens:
             given = self._text.encode(chunk)
+            self.layout = given["attention_mask"].astype(bool)
             given[self._tokens.name] = given.pop("input_ids")
         elif self._pads_tokens or (self._can_pad and self._is_ragged(chunk)):
             given = self._padded_tokens(chunk)
@@ -134,7 +135,11 @@ class InputReader:
             assert self._tokens
             shape = tuple(feeds[self._tokens.name].shape)
             feeds[name] = decoder.derive(
-                specs[name], shape, feeds.get("attention_mask"), self._context
+                specs[name],
+                shape,
+                feeds.get("attention_mask"),
+                self._context,
+                feeds[self._tokens.name],
             )
         return feeds
 
@@ -159,6 +164,8 @@ class InputReader:
         assert self._tokens
         columns = {name: _side_by_side(chunk, names) for name, names in self._sources.items()}
         rows = columns.pop(self._tokens.name)
+        if "attention_mask" not in chunk.columns:
+            refuse_padded_ids(self._context, chunk, rows)
         companions = dict(columns)
         # The data's own mask may hide tokens too, so it is kept apart from that of the padding.
         if "attention_mask" in companions:

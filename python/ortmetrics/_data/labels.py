@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortmetrics._class_names import given_classes
-from ortmetrics._data.arrays import Column, dtype_of, is_on_gpu, on_host
+from ortmetrics._data.arrays import Column, dtype_of, is_image, is_on_gpu, object_array, on_host
 from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.class_matching import Classes, whole_number
 from ortmetrics._data.values import TRUTH, Numbers, are_null, holds_lists, stacked
@@ -92,6 +92,8 @@ class LabelReader:
         is_mapped = self._integers_are_names or name in chunk.class_names
         if is_mapped or not narrow_ok or dtype_of(column).kind not in "iu":
             column = on_host(column)
+        if dtype_of(column) == object and is_image(column.flat[0]):  # segmentation masks
+            column = object_array([np.asarray(mask) for mask in column])
         if holds_lists(column):
             column = stacked(chunk, name, column, pad=ignored)
         if self._is_one_hot(column):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ortmetrics._data.arrays import Column, _is_image, as_column, dtype_of, on_host
+from ortmetrics._data.arrays import Column, as_column, dtype_of, is_image, on_host
 from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.image_configs import preprocessing_for, steps_beside_model
 from ortmetrics._data.image_decoding import SUFFIXES, pillow
@@ -61,7 +61,7 @@ class Pixels:
             cell = cell.get("bytes") or cell.get("path")
         if isinstance(cell, str):  # a table's paths start from its own folder
             cell = Path(chunk.source).parent / cell.strip()
-        if not (isinstance(cell, bytes | Path) or _is_image(cell)):
+        if not (isinstance(cell, bytes | Path) or is_image(cell)):
             raise chunk.error(f"{self._columns[0]!r} is {cell!r:.80}, which is not an image", row)
         try:
             return self._steps.apply(cell, self._input.channels)
@@ -128,7 +128,7 @@ def open_pixels(spec: Input, columns: list[str], first: Chunk, context: Subject)
         return None
     column = first.columns[columns[0]]
     if len(columns) == 1 and holds_images(column):
-        if not _is_image(column[0]):
+        if not is_image(column[0]):
             context.reads.add_every(SUFFIXES)
         return Pixels(spec, columns, context)
     is_wanted = context.options.preprocessing is not None or _are_raw(spec, column, context)

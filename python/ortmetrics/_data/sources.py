@@ -16,6 +16,7 @@ from ortmetrics._data import (
     records,
     shards,
 )
+from ortmetrics._data.arrays import is_image
 from ortmetrics._data.batch_size import default_batch_size
 from ortmetrics._data.chunks import Chunk, Stream, limited, rebatched
 from ortmetrics._data.features import listed_features
@@ -75,8 +76,12 @@ def _open(data: Any, subject: Subject, size: int) -> Stream:
     is_sequence = hasattr(data, "shape") or (
         isinstance(data, list) and data and isinstance(data[0], int)
     )
+    if isinstance(data, hugging_face.NamedIds):
+        return hugging_face.open_named(data, subject)
     if hugging_face.is_dataset(data):
         return hugging_face.open_dataset(data, subject, size)
+    if hasattr(data, "iloc") and data.ndim == 2 and len(data) and any(map(is_image, data.iloc[0])):
+        data = {name: list(data[name]) for name in data}  # Arrow cannot hold Pillow's images
     if arrow.is_table(data):
         return Stream(arrow.read_table(data, size))
     if isinstance(data, Text) or (is_sequence and subject.options.window):

@@ -114,6 +114,19 @@ def padded_ids(
     return padded
 
 
+def refuse_padded_ids(subject: Subject, chunk: Chunk, rows: NDArray[Any]) -> None:
+    """Lists that come with no mask get one that attends to every id."""
+    if _lengths(rows) is None:
+        return
+    padding = [tokenizer_files(subject).pad_id or 0] * 2  # once may be an end-of-text token
+    for row, ids in enumerate(rows):
+        if padding in (list(ids[:2]), list(ids[-2:])):
+            raise chunk.error(
+                "the token ids seem to be padded already; give their attention_mask as a column",
+                row,
+            )
+
+
 def _lengths(rows: Any) -> list[int] | None:
     """None unless every row is a flat list."""
     try:

@@ -144,21 +144,23 @@ def pair(subjects: Sequence[Subject], metrics: list[Metric], batch: Batch, on_gp
             summer.add(side_sums, side_rows, side)
         _add_differences(summer, metrics, *rows)
     summed = summer.finish(moments=True)
-    pairs = {
+    others = {
         side: scoring.pairs_of(first, labels, results[f"{side}prediction"])
         for side in (SIDES if with_pairs else ())
     }
+    if named := scoring.unchecked_names(first):
+        others["classes"] = scoring.readable(b.ints(classes))
 
     weights = [weight for trunk in trunks for weight in trunk.weights]
     graph = ir.Graph([], [], nodes=[], initializers=weights, opset_imports=imports, name="pair")
     model = ir.Model(graph, ir_version=_IR_VERSION)
     links = [tensor for trunk in trunks for tensor in trunk.links.values()]
-    outputs = [*(item.tensor for item in summed), *pairs.values()]
+    outputs = [*(item.tensor for item in summed), *others.values()]
     editing.extend(model, b, [*links, *inputs.values()], outputs)
     scoring.never_wait(model, b)
     settings = scoring.path_settings(chunk_rows, resize)
     plan = scoring.Plan(
-        scoring.names_of(inputs), [item.block for item in summed], list(pairs), settings
+        scoring.names_of(inputs), [item.block for item in summed], list(others), settings, named
     )
     return Pairing(model, plan, [trunk.cut() for trunk in trunks])
 

@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from ortmetrics._data.arrays import dtype_of
 from ortmetrics._data.batches import Batch
+from ortmetrics._errors import OptionError
 from ortmetrics._graph import editing, facts
 from ortmetrics._graph.builder import FLOAT, LAST, Builder, Dim, Tensor
 from ortmetrics._graph.graft import accuracy_ks, counted
@@ -45,15 +46,21 @@ class Plan:
     blocks: Sequence[Block]
     others: Sequence[str]
     settings: dict[str, Any]
+    named_classes: int | None = None  # to check against a count that only a run shows
 
     def feeds(self, batch: Batch) -> dict[str, Any]:
         return {self.inputs[role]: value for role, value in batch.extras.items()}
 
     def read(self, outputs: list[Any]) -> tuple[list[Any], dict[str, Any]]:
         """The blocks of sums, and the other outputs by name."""
-        self._check(outputs)
         count = len(self.blocks)
-        return outputs[:count], dict(zip(self.others, outputs[count:], strict=True))
+        others = dict(zip(self.others, outputs[count:], strict=True))
+        if self.named_classes and (classes := others.pop("classes").item()) != self.named_classes:
+            raise OptionError(
+                f"classes has {self.named_classes} names, and the model has {classes} classes"
+            )
+        self._check(outputs)
+        return outputs[:count], others
 
     def _check(self, outputs: Sequence[Any]) -> None:
         """Raises what the nodes would have, had they waited."""
@@ -139,6 +146,13 @@ def sums_to_run(subject: Subject, metrics: list[Metric]) -> list[Term | Table]:
     return [*sums_for(metrics), *checks]
 
 
+def unchecked_names(subject: Subject) -> int | None:
+    """How many classes the user named, if the graph does not say how many there are."""
+    if subject.classes or subject.options.classes is None or subject.scores.form == "ids":
+        return None
+    return len(subject.class_names or ())
+
+
 def wants_pairs(subject: Subject, opset: int) -> bool:
     """Whether to output labels and predictions, from which a low accuracy can be explained."""
     if len(subject.scores.row_dims) == 1:
@@ -212,13 +226,15 @@ def graft_scoring(
     others |= {name: readable(b.wrap(value)) for name, value in exposed.items()}
     if with_pairs:
         others["pairs"] = pairs_of(subject, labels, row_facts["prediction"])
+    if named := unchecked_names(subject):
+        others["classes"] = readable(b.ints(head.classes if head else scored.classes))
     subject.model.graph.outputs.clear()
     outputs = [*(item.tensor for item in summed), *others.values()]
     editing.extend(subject.model, b, list(inputs.values()), outputs)
     editing.drop_unused_inputs(subject.model)
     never_wait(subject.model, b)
     blocks = [item.block for item in summed]
-    return Plan(names_of(inputs), blocks, list(others), path_settings(chunk_rows, resize))
+    return Plan(names_of(inputs), blocks, list(others), path_settings(chunk_rows, resize), named)
 
 
 def readable(tensor: Tensor) -> Tensor:
