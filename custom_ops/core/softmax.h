@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cmath>
+#include <limits>
 #include <type_traits>
 
 #include "core/tensors.h"
@@ -17,26 +18,55 @@ enum class ScoreKind : uint8_t { kLogits, kLogProbabilities, kProbabilities };
 template <class T>
 using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
+// A gap is a log weight times this power of two. Finite scores can lie further apart than their
+// type holds, but no sum of 2^32 gaps overflows. So only a class that is ruled out has -inf.
+inline constexpr float kGapScale = 0x1p-34F;
+// A log weight of this size can make up for a weight that is too small for a float.
+inline constexpr float kVastLogWeight = 1e20F;
+
+// Also turns the NaN of inf - inf into 0.
 template <class R>
-OM_SHARED float log_weight(R score, R peak, bool probabilities = false) {
-  if (probabilities) return score == peak ? 0 : static_cast<float>(std::log(score / peak));
-  const auto difference = static_cast<float>(score - peak);
+OM_SHARED R at_most_zero(R difference) {
 #ifdef __CUDA_ARCH__
-  return fminf(difference, 0);  // turns inf - inf into 0
+  return fmin(difference, R{0});
 #else
-  return difference < 0 ? difference : 0;  // as fminf does, which is a call here
+  return difference < 0 ? difference : 0;  // as fmin does, which is a call here
 #endif
 }
 
-OM_SHARED float weight_of(float log_weight) {
+template <class R>
+OM_SHARED float log_weight(R score, R peak) {
+  return at_most_zero(static_cast<float>(score - peak));
+}
+
+template <class R>
+OM_SHARED R gap_of(R score, R peak, bool probabilities = false) {
+  if (!probabilities) return at_most_zero((score * kGapScale) - (peak * kGapScale));
+  if (score == peak) return 0;
+  const R ratio = score / peak;
+  const bool underflows = peak > 1 && ratio < std::numeric_limits<R>::min();
+  return (underflows ? std::log(score) - std::log(peak) : std::log(ratio)) * kGapScale;
+}
+
+// exp(log_weight / scale)
+OM_SHARED float weight_of(float log_weight, float scale = 1) {
 #ifdef __CUDA_ARCH__
   constexpr float kLog2E = 1.4426950408889634F;
   float weight;  // __expf spends three more instructions on subnormal results, which no sum sees
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(weight) : "f"(log_weight * kLog2E));
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(weight) : "f"(log_weight * (kLog2E / scale)));
   return weight;
 #else
-  return std::exp(log_weight);
+  return std::exp(log_weight / scale);
 #endif
+}
+
+// `gaps` times the weight of `gap`, given that weight as a float.
+template <class R>
+OM_SHARED R weighted(R gaps, R gap, float weight) {
+  if constexpr (std::is_same_v<R, double>) {
+    if (gaps > kVastLogWeight * kGapScale) return gaps * std::exp(gap / kGapScale);
+  }
+  return gaps * weight;
 }
 
 template <class R>
@@ -49,13 +79,12 @@ struct Softmax {
     return score > peak || (score == peak && index < peak_index);
   }
 
-  // Moves to a peak that is no lower. Returns the log of the factor that scaled the weights.
-  OM_SHARED float rebase(R new_peak, Class index, bool probabilities = false) {
-    const float shift = sum == 0 ? 0 : log_weight(peak, new_peak, probabilities);
+  // Moves to a peak that is no lower.
+  OM_SHARED void rebase(R new_peak, Class index) {
+    const float shift = sum == 0 ? 0 : log_weight(peak, new_peak);
     if (shift != 0) sum *= weight_of(shift);
     peak = new_peak;
     peak_index = index;
-    return shift;
   }
 
   OM_SHARED Softmax winner(const Softmax& other) const {
@@ -74,19 +103,26 @@ template <class R>
 struct Divergence {
   Softmax<R> reference;
   Softmax<R> candidate;
-  // Sum of reference weight * (reference log weight - candidate log weight). It is infinite or
-  // NaN (0 * inf) exactly when the candidate rules out a class that the reference allows.
-  float cross = 0;
+  // Sum of reference weight * (reference gap - candidate gap). It is infinite or NaN (0 * inf)
+  // exactly when the candidate rules out a class that the reference allows.
+  R cross = 0;
   Class has_nan = 0;
 
   OM_SHARED void rebase(const Softmax<R>& top, const Softmax<R>& candidate_top,
                         bool probabilities) {
-    const float shift = reference.rebase(top.peak, top.peak_index, probabilities);
-    const float candidate_shift =
-        candidate.rebase(candidate_top.peak, candidate_top.peak_index, probabilities);
-    cross = shift == -INFINITY
-                ? 0
-                : (cross * weight_of(shift)) + (reference.sum * (shift - candidate_shift));
+    const bool empty = reference.sum == 0;
+    const R gap = empty ? 0 : gap_of(reference.peak, top.peak, probabilities);
+    const R candidate_gap = empty ? 0 : gap_of(candidate.peak, candidate_top.peak, probabilities);
+    const float factor = rescaling(gap);
+    const R moved = cross + (reference.sum * (gap - candidate_gap));
+    cross = gap == -INFINITY ? 0 : weighted(moved, gap, factor);
+    reference = {top.peak, top.peak_index, reference.sum * factor};
+    candidate = {candidate_top.peak, candidate_top.peak_index,
+                 candidate.sum * rescaling(candidate_gap)};
+  }
+
+  OM_SHARED static float rescaling(R gap) {
+    return gap == 0 ? 1 : weight_of(static_cast<float>(gap), kGapScale);
   }
 
   OM_SHARED void merge(Divergence other, bool probabilities) {
@@ -108,7 +144,8 @@ struct Divergence {
     const float ratio = candidate.sum / reference.sum;
     if (has_nan != 0 || std::isnan(ratio)) return NAN;
     if (!std::isfinite(cross)) return INFINITY;
-    return std::fmax((cross / reference.sum) + std::log(ratio), 0.0F);
+    const auto mean_cross = static_cast<float>(cross / reference.sum / kGapScale);
+    return std::fmax(mean_cross + std::log(ratio), 0.0F);
   }
 };
 

@@ -27,17 +27,24 @@ struct Cross {
   V cross;
   V nans;
 
+  // Calls visit(gaps) with the function that takes scores and their peak to gaps.
+  template <class Visit>
+  static HWY_INLINE void with_gaps(V a_peak, V b_peak, bool probabilities, Visit visit) {
+    if (!probabilities && hn::AllTrue(D(), hn::And(hn::IsFinite(a_peak), hn::IsFinite(b_peak)))) {
+      visit([](V scores, V peak) HWY_ATTR { return L::finite_gaps(scores, peak); });
+    } else {
+      visit([=](V scores, V peak) HWY_ATTR { return L::gaps(scores, peak, probabilities); });
+    }
+  }
+
   template <class Lanes>
-  HWY_INLINE void add(V a, V a_peak, V b, V b_peak, bool probabilities, Lanes lanes) {
-    const V a_log = L::log_weights(a, a_peak, probabilities);
-    const V b_log = L::log_weights(b, b_peak, probabilities);
-    const V weight = L::weights(a_log);
-    const V term = hn::Mul(weight, hn::Sub(a_log, b_log));
-    reference = hn::Add(reference, lanes.keep(weight));
-    candidate = hn::Add(candidate, lanes.keep(L::weights(b_log)));
-    cross =
-        hn::Add(cross, lanes.keep(hn::IfThenZeroElse(hn::Eq(a_log, L::minus_infinity()), term)));
-    nans = hn::Or(nans, lanes.keep(hn::VecFromMask(D(), hn::IsEitherNaN(a_log, b_log))));
+  HWY_INLINE void add(V a_gap, V b_gap, Lanes lanes) {
+    const V weight = lanes.keep(L::weights_of_gaps(a_gap));
+    const V apart = hn::IfThenZeroElse(hn::Eq(a_gap, L::minus_infinity()), hn::Sub(a_gap, b_gap));
+    reference = hn::Add(reference, weight);
+    candidate = hn::Add(candidate, lanes.keep(L::weights_of_gaps(b_gap)));
+    cross = hn::MulAdd(weight, lanes.keep(apart), cross);
+    nans = hn::Or(nans, lanes.keep(hn::VecFromMask(D(), hn::IsEitherNaN(a_gap, b_gap))));
   }
 };
 
@@ -49,8 +56,8 @@ struct Input {
 };
 
 template <class R>
-void add_divergence_across(const Input<R> a, const Input<R> b, const Piece piece,
-                           bool probabilities, Divergence<R>* rows) {
+HWY_FLATTEN void add_divergence_across(const Input<R> a, const Input<R> b, const Piece piece,
+                                       bool probabilities, Divergence<R>* rows) {
   using L = SoftmaxLanes<R>;
   const typename L::D d;
   Softmaxes<R, kPackedRows> reference;
@@ -65,12 +72,14 @@ void add_divergence_across(const Input<R> a, const Input<R> b, const Piece piece
     Prefetcher a_ahead = a.lookahead.down(i, L::kLanes, 0, piece.classes);
     Prefetcher b_ahead = b.lookahead.down(i, L::kLanes, 0, piece.classes);
     Cross<R> lanes;
-    for (int c = 0; c < piece.classes; ++c) {
-      a_ahead.next();
-      b_ahead.next();
-      lanes.add(hn::Load(d, a.panel.line(c) + i), a_peaks.values, hn::Load(d, b.panel.line(c) + i),
-                b_peaks.values, probabilities, typename L::AllLanes());
-    }
+    Cross<R>::with_gaps(a_peaks.values, b_peaks.values, probabilities, [&](auto gaps) HWY_ATTR {
+      for (int c = 0; c < piece.classes; ++c) {
+        a_ahead.next();
+        b_ahead.next();
+        lanes.add(gaps(hn::Load(d, a.panel.line(c) + i), a_peaks.values),
+                  gaps(hn::Load(d, b.panel.line(c) + i), b_peaks.values), typename L::AllLanes());
+      }
+    });
     reference.store(i, a_peaks, lanes.reference);
     candidate.store(i, b_peaks, lanes.candidate);
     hn::Store(lanes.cross, d, cross + i);
@@ -78,15 +87,14 @@ void add_divergence_across(const Input<R> a, const Input<R> b, const Piece piece
   }
   for (int i = 0; i < piece.rows; ++i) {
     const Divergence<R> part{reference.shifted(i, piece.first_class),
-                             candidate.shifted(i, piece.first_class), static_cast<float>(cross[i]),
-                             nans[i] != 0};
+                             candidate.shifted(i, piece.first_class), cross[i], nans[i] != 0};
     piece.first_class == 0 ? void(rows[i] = part) : rows[i].merge(part, probabilities);
   }
 }
 
 template <class R>
-void add_divergence_along(const Input<R> a, const Input<R> b, const Piece piece, bool probabilities,
-                          Divergence<R>* rows) {
+HWY_FLATTEN void add_divergence_along(const Input<R> a, const Input<R> b, const Piece piece,
+                                      bool probabilities, Divergence<R>* rows) {
   using L = SoftmaxLanes<R>;
   const typename L::D d;
   for (int i = 0; i < piece.rows; ++i) {
@@ -98,15 +106,17 @@ void add_divergence_along(const Input<R> a, const Input<R> b, const Piece piece,
     Prefetcher a_ahead = a.lookahead.from(int64_t{i} * piece.classes, L::kLanes);
     Prefetcher b_ahead = b.lookahead.from(int64_t{i} * piece.classes, L::kLanes);
     Cross<R> lanes;
-    L::for_vectors(piece.classes, [&](int j, auto valid) HWY_ATTR {
-      a_ahead.next();
-      b_ahead.next();
-      lanes.add(valid.load(a.panel, a.panel.line(i) + j), a_peak,
-                valid.load(b.panel, b.panel.line(i) + j), b_peak, probabilities, valid);
+    Cross<R>::with_gaps(a_peak, b_peak, probabilities, [&](auto gaps) HWY_ATTR {
+      L::for_vectors(piece.classes, [&](int j, auto valid) HWY_ATTR {
+        a_ahead.next();
+        b_ahead.next();
+        lanes.add(gaps(valid.load(a.panel, a.panel.line(i) + j), a_peak),
+                  gaps(valid.load(b.panel, b.panel.line(i) + j), b_peak), valid);
+      });
     });
     row.reference.sum += static_cast<float>(hn::ReduceSum(d, lanes.reference));
     row.candidate.sum += static_cast<float>(hn::ReduceSum(d, lanes.candidate));
-    row.cross += static_cast<float>(hn::ReduceSum(d, lanes.cross));
+    row.cross += hn::ReduceSum(d, lanes.cross);
     row.has_nan |= hn::ReduceSum(d, lanes.nans) != 0;
   }
 }

@@ -32,7 +32,7 @@ void softmax_across(const Panel<T> panel, const Plan& plan, const Piece piece, b
       peaks.add(panel, i, begin, end, lanes);
       if (needs_sum) {
         const auto weights = [&](auto scores) HWY_ATTR {
-          return L::weights(L::log_weights(scores, peaks.values, false));
+          return L::weights(L::log_weights(scores, peaks.values));
         };
         if (begin != 0) sum = hn::Mul(hn::Load(d, rows.sum + i), weights(old_peaks));
         Prefetcher ahead = lookahead.down(i, L::kLanes, begin, end - begin);
@@ -71,7 +71,7 @@ HWY_INLINE Softmax<R> softmax_along(const Panel<T> panel, int i, const Piece pie
     }
   }
   L::for_vectors(piece.classes - first, [&](int j, auto lanes) HWY_ATTR {
-    const auto logs = L::log_weights(lanes.load(panel, row + first + j), peak, false);
+    const auto logs = L::log_weights(lanes.load(panel, row + first + j), peak);
     sum = hn::Add(sum, lanes.keep(L::weights(logs)));
   });
   softmax.sum += static_cast<float>(hn::ReduceSum(d, sum));

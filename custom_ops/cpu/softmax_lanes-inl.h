@@ -40,15 +40,39 @@ struct SoftmaxLanes {
     }
   }
 
-  static HWY_INLINE V log_weights(V scores, V peak, bool probabilities) {
+  static HWY_INLINE V log_weights(V scores, V peak) {
+    return hn::IfThenZeroElse(hn::Eq(scores, peak), hn::Sub(scores, peak));
+  }
+
+  // Of logits whose peak is finite.
+  static HWY_INLINE V finite_gaps(V scores, V peak) {
+    const V scale = hn::Set(D(), kGapScale);
+    return hn::MulSub(scores, scale, hn::Mul(peak, scale));
+  }
+
+  // As gap_of, but a NaN stays one.
+  static HWY_INLINE V gaps(V scores, V peak, bool probabilities) {
+    const V scaled = probabilities ? hn::Mul(log_ratios(scores, peak), hn::Set(D(), kGapScale))
+                                   : finite_gaps(scores, peak);
+    return hn::IfThenZeroElse(hn::Eq(scores, peak), scaled);
+  }
+
+  static HWY_INLINE V weights_of_gaps(V gaps) {
+    return weights(hn::Mul(gaps, hn::Set(D(), 1 / kGapScale)));
+  }
+
+  static HWY_INLINE V log_ratios(V scores, V peak) {
     const D d;
-    V logs = hn::Sub(scores, peak);
-    if (probabilities) {
-      const V ratio = hn::Div(scores, peak);
-      const V outside = hn::IfThenElse(hn::Eq(ratio, hn::Zero(d)), minus_infinity(), hn::NaN(d));
-      logs = hn::IfThenElse(hn::Gt(ratio, hn::Zero(d)), hn::Log(d, ratio), outside);
-    }
-    return hn::IfThenZeroElse(hn::Eq(scores, peak), logs);
+    const V ratio = hn::Div(scores, peak);
+    const V outside = hn::IfThenElse(hn::Eq(ratio, hn::Zero(d)), minus_infinity(), hn::NaN(d));
+    const V logs = hn::IfThenElse(hn::Gt(ratio, hn::Zero(d)), hn::Log(d, ratio), outside);
+    const auto unnormalized = hn::And(hn::Gt(peak, hn::Set(d, 1)), hn::IsFinite(peak));
+    if (HWY_LIKELY(hn::AllFalse(d, unnormalized))) return logs;
+    const auto tiny = hn::And(hn::Gt(scores, hn::Zero(d)),
+                              hn::Lt(ratio, hn::Set(d, std::numeric_limits<R>::min())));
+    const auto underflows = hn::And(unnormalized, tiny);
+    if (hn::AllFalse(d, underflows)) return logs;
+    return hn::IfThenElse(underflows, hn::Sub(hn::Log(d, scores), hn::Log(d, peak)), logs);
   }
 
   struct AllLanes {

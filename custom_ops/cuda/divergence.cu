@@ -6,8 +6,8 @@ namespace {
 
 // Out of line, or a division and a logarithm would be unrolled into every kernel.
 template <class R>
-__device__ __noinline__ float log_probability_weight(R score, R peak) {
-  return log_weight(score, peak, true);
+__device__ __noinline__ R probability_gap(R score, R peak) {
+  return gap_of(score, peak, true);
 }
 
 template <class R>
@@ -48,25 +48,39 @@ struct DivergenceRule {
                    job.probabilities);
     }
     if (job.probabilities) {
-      add_weights(state, packs, [](R x, R peak) { return log_probability_weight(x, peak); });
+      add_weights(state, packs, [](R x, R peak) { return probability_gap(x, peak); });
+    } else if (std::is_same_v<R, double> && floats_suffice(state, packs)) {
+      add_weights(state, packs, [](R x, R peak) { return log_weight(x, peak) * kGapScale; });
     } else {
-      add_weights(state, packs, [](R x, R peak) { return log_weight(x, peak); });
+      add_weights(state, packs, [](R x, R peak) { return gap_of(x, peak); });
     }
   }
 
-  template <class A, class B, class LogWeight>
-  __device__ static void add_weights(State& state, const Pair<A, B>& packs, LogWeight log_of) {
-    float reference = 0;
-    float candidate = 0;
-    float cross = 0;
+  // Gaps in double are slower, and only vast ones need it.
+  template <class A, class B>
+  __device__ static bool floats_suffice(const State& state, const Pair<A, B>& packs) {
+    float lowest = 0;
 #pragma unroll
     for (int i = 0; i < A::kSize; ++i) {
-      const float a = log_of(packs.a[i], state.reference.peak);
-      const float b = log_of(packs.b[i], state.candidate.peak);
-      const float weight = weight_of(a);
+      lowest = fminf(lowest, fminf(log_weight<R>(packs.a[i], state.reference.peak),
+                                   log_weight<R>(packs.b[i], state.candidate.peak)));
+    }
+    return lowest > -kVastLogWeight;
+  }
+
+  template <class A, class B, class Gap>
+  __device__ static void add_weights(State& state, const Pair<A, B>& packs, Gap gap) {
+    float reference = 0;
+    float candidate = 0;
+    decltype(gap(0, 0)) cross = 0;
+#pragma unroll
+    for (int i = 0; i < A::kSize; ++i) {
+      const auto a = gap(packs.a[i], state.reference.peak);
+      const auto b = gap(packs.b[i], state.candidate.peak);
+      const float weight = weight_of(static_cast<float>(a), kGapScale);
       reference += weight;
-      candidate += weight_of(b);
-      if (a != -INFINITY) cross += weight * (a - b);
+      candidate += weight_of(static_cast<float>(b), kGapScale);
+      if (a != -INFINITY) cross += weighted(a - b, a, weight);
     }
     state.reference.sum += reference;
     state.candidate.sum += candidate;

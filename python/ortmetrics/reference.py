@@ -107,7 +107,7 @@ def label_stats(
     rank = _ranks(rows, wanted, ignore_index)
     logs = np.log(rows) if check_kind(kind) == "probabilities" else rows
     if kind == "logits":
-        logs = _log_softmax(rows)
+        logs = 2 * _half_log_softmax(rows)
     usable = rank >= 0
     blank = np.where(rank == IGNORED_RANK, 0, np.nan)
     peak = rows.max(-1, initial=-np.inf)
@@ -142,9 +142,9 @@ def divergence(
     agree = (a.argmax(-1) == b.argmax(-1)) & ~has_nan
     if check_kind(kind) == "probabilities":
         a, b = np.log(a), np.log(b)
-    log_p, log_q = _log_softmax(a), _log_softmax(b)
-    terms = np.where(log_q == -np.inf, np.inf, np.exp(log_p) * (log_p - log_q))
-    kl = np.where(log_p == -np.inf, 0, terms).sum(-1)
+    half_p, half_q = _half_log_softmax(a), _half_log_softmax(b)
+    terms = np.where(half_q == -np.inf, np.inf, np.exp(2 * half_p) * (half_p - half_q))
+    kl = 2 * np.where(half_p == -np.inf, 0, terms).sum(-1)
     return Divergence(np.where(has_nan, np.nan, kl).astype(np.float32), np.asarray(agree))
 
 
@@ -187,10 +187,11 @@ def _ranks(rows: Array, labels: Array, ignore_index: int) -> Array:
     return np.where(scored, np.where(np.isnan(rows).any(-1), NAN_RANK, rank), IGNORED_RANK)
 
 
-def _log_softmax(rows: Array) -> Array:
+def _half_log_softmax(rows: Array) -> Array:
+    """Halved, because two finite scores can lie further apart than float64 holds."""
     peak = rows.max(-1, keepdims=True, initial=-np.inf)
-    shifted = np.where(rows == peak, 0, rows - peak)  # infinite peaks share the mass
-    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+    half = np.where(rows == peak, 0, rows / 2 - peak / 2)  # infinite peaks share the mass
+    return half - np.log(np.exp(2 * half).sum(-1, keepdims=True)) / 2
 
 
 def _checked_top_k(top_k: int | Sequence[int]) -> Array:

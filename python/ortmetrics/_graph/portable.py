@@ -80,12 +80,13 @@ class _Scores:
     def argmax(self) -> Tensor:
         return self.body.op("ArgMax", self.values, dtype=INT64, axis=1, keepdims=1)
 
-    def log_softmax(self, logits: Tensor) -> Tensor:
+    def half_log_softmax(self, logits: Tensor) -> Tensor:
+        """Halved, because two finite scores can lie further apart than their type holds."""
         body = self.body
         peak = body.op("GatherElements", logits, self.argmax, axis=1)
-        shifted = body.where(logits == peak, 0, logits - peak)
-        total = body.exp(shifted).astype(DOUBLE).sum(1, keepdims=True)
-        return shifted - body.log(total).astype(shifted.dtype)
+        half = body.where(logits == peak, 0, logits * 0.5 - peak * 0.5)
+        total = body.exp(half + half).astype(DOUBLE).sum(1, keepdims=True)
+        return half - body.log(total).astype(half.dtype) * 0.5
 
 
 class _Ranked(_Scores):
@@ -159,7 +160,7 @@ def _label_stats(body: _Body) -> list[Tensor]:
     rows = _Ranked(body)
     peak = body.op("GatherElements", rows.values, rows.argmax, axis=1)
     if body.form.kind == "logits":
-        logs = rows.log_softmax(rows.values)
+        logs = rows.half_log_softmax(rows.values) * 2
         log_label = rows.at_label(logs)
         confidence = body.exp(body.op("GatherElements", logs, rows.argmax, axis=1))
     elif body.form.kind == "log_probabilities":
@@ -182,14 +183,15 @@ def _label_stats(body: _Body) -> list[Tensor]:
 
 def _divergence(body: _Body) -> list[Tensor]:
     a, b = _Scores(body, 0), _Scores(body, 1)
-    log_p, log_q = (
-        side.log_softmax(
+    half_p, half_q = (
+        side.half_log_softmax(
             body.log(side.values) if body.form.kind == "probabilities" else side.values
         )
         for side in (a, b)
     )
-    terms = body.where(log_q == -np.inf, np.inf, body.exp(log_p) * (log_p - log_q))
-    kl = body.where(log_p == -np.inf, 0, terms).astype(DOUBLE).sum(1, keepdims=True).astype(FLOAT)
+    terms = body.where(half_q == -np.inf, np.inf, body.exp(half_p + half_p) * (half_p - half_q))
+    half_kl = body.where(half_p == -np.inf, 0, terms).astype(DOUBLE).sum(1, keepdims=True)
+    kl = (half_kl * 2).astype(FLOAT)
     has_nan = a.has_nan | b.has_nan
     kl = body.where(has_nan, np.nan, body.where(kl < 0, 0, kl))
     return [a.per_row(kl), a.per_row((a.argmax == b.argmax) & ~has_nan)]
