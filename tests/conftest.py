@@ -1,9 +1,11 @@
 import os
 
+import onnx
 import pytest
 from hypothesis import HealthCheck, settings
 
 from ortmetrics._library import build_info
+from ortmetrics._runtime import probe
 
 settings.register_profile(
     "seeded",
@@ -28,6 +30,15 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
         pytest.skip("needs --slow")
+    old_onnx = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
+    if old_onnx and item.path.parent.name == "ops" and "onnx.reference" in item.name:
+        pytest.skip("before onnx 1.24, the reference GatherElements takes at most 64 classes")
+
+
+@pytest.fixture(autouse=True)
+def same_notes_on_every_machine(monkeypatch):
+    """Else, on a machine with a GPU, each small model's report says why it ran on the CPU."""
+    monkeypatch.setattr(probe, "gpu_is_present", lambda: False)
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ import ortmetrics as om
 from ortmetrics._graph.storage import to_ir
 from ortmetrics._options import Options
 from ortmetrics._runtime import Session, choose_device, cuda_problem, probe
+from ortmetrics._runtime.probe import gpu_is_present
 from support.models import DIGITS, counts, labelled, linear, parse, passthrough
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -91,7 +92,7 @@ def test_the_trials_pass_on_a_working_provider():
 
 
 def test_the_probe_passes_on_a_gpu(cuda):
-    assert cuda_problem(0) is None and probe.gpu_is_present()
+    assert cuda_problem(0) is None and gpu_is_present()
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,7 @@ def test_the_probe_passes_on_a_gpu(cuda):
     [
         (1, "os.write(2, b'Cannot load symbol'); os._exit(134)", ["cuDNN", "Cannot load symbol"]),
         (1, "os.kill(os.getpid(), 9)", ["cuDNN", "exit status -9"]),
-        (0, "raise RuntimeError('no kernel image is available')", ["ONNX Runtime's", "too old"]),
+        (0, "raise RuntimeError('no kernel image is available')", ["ONNX Runtime", "too old"]),
         (2, "raise RuntimeError('no kernel image is available')", ["CUDAARCHS", "too old"]),
     ],
 )

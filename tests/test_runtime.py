@@ -1,5 +1,6 @@
 """The user's session options and providers, and what a session says of itself."""
 
+import ctypes.util
 import dataclasses
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -219,6 +220,14 @@ def test_tensorrt_and_cuda_get_the_same_gpu(monkeypatch, options):
     monkeypatch.setattr(probe, "start_problem", lambda index: None if index == 1 else "wrong GPU")
     arguments = choose_device(Options(**options), []).provider_arguments()
     assert [int(given["device_id"]) for _, given in arguments] == [1, 1]
+
+
+def test_a_provider_whose_libraries_are_missing(monkeypatch):
+    if ctypes.util.find_library("nvinfer"):
+        pytest.skip("TensorRT is installed")
+    monkeypatch.setattr(probe, "start_problem", lambda _: None)
+    with pytest.raises(om.DeviceError, match=r"(?i)tensorrt"):
+        session_for(linear(), device="tensorrt")
 
 
 SHAPES_AND_DATA = """g (float[N, 4] x) => (float[N, 4] y) {

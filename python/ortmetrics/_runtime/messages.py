@@ -18,6 +18,11 @@ def plain(message: object) -> str:
     return re.sub(noise, "", " ".join(str(message).split()))
 
 
+def without_source(message: str) -> str:
+    """Without the C++ files, lines and signatures that raised it."""
+    return re.sub(r"/\S+\.(cc|h):\d+ [^()]*\([^()]*\)( const)? |\S+\.(cc|h):\d+ \S+ ", "", message)
+
+
 @contextlib.contextmanager
 def captured_log() -> Iterator[IO[bytes]]:
     """ONNX Runtime's own logger writes to descriptor 2, and its Python code prints."""

@@ -18,9 +18,10 @@ from ortmetrics._runtime.fallback import (
     fallback_notes,
     nodes_that_read_data,
 )
-from ortmetrics._runtime.messages import plain
+from ortmetrics._runtime.messages import captured_log, plain, without_source
 from ortmetrics._runtime.providers import refuse_unsafe
 from ortmetrics._runtime.session_options import (
+    EMPTY_MODEL,
     WEIGHTS_FOLDER,
     borrowed,
     changed,
@@ -109,11 +110,18 @@ def _create(
 
 
 def _explained(message: str, device: Device) -> Error:
+    """The model is at fault if the providers start without it."""
+    try:
+        with captured_log():
+            ort.InferenceSession(EMPTY_MODEL, None, device.provider_arguments(), enable_fallback=0)
+        return ModelError(f"ONNX Runtime cannot load the model: {message}")
+    except Exception as error:
+        message = without_source(plain(error))
     for name, options in device.provider_options.items():
         for key in options:
             if re.search(rf"\b{re.escape(key)}\b", message):
                 return OptionError(f"{name} refused the provider option {key!r}: {message}")
-    return ModelError(f"ONNX Runtime cannot load the model: {message}")
+    return DeviceError(f"ONNX Runtime could not start its {device.providers[0]}: {message}")
 
 
 def _point_at_weights(model: onnx.ModelProto) -> str | None:

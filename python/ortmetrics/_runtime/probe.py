@@ -13,7 +13,7 @@ import onnxruntime as ort
 
 from ortmetrics._library import build_info, library_path
 from ortmetrics._runtime.device import CUDA
-from ortmetrics._runtime.messages import captured_log, plain
+from ortmetrics._runtime.messages import captured_log, plain, without_source
 from ortmetrics.ops import DOMAIN
 
 _TRIAL_SCRIPT = Path(__file__).with_name("trial.py")
@@ -21,7 +21,7 @@ _TRIAL_SECONDS = 120
 _NEGATION = "(float[1] x) => (float[1] y) { y = Neg(x) }"
 # Each graph, under what it means if that graph fails.
 _TRIALS = {
-    "ONNX Runtime's kernels do not run on it": _NEGATION,
+    "ONNX Runtime does not run on it": _NEGATION,
     "a convolution failed, so cuDNN is missing, incomplete or does not support it": (
         "(float[1,1,4,4] x, float[1,1,3,3] w) => (float[1,1,2,2] y) { y = Conv(x, w) }"
     ),
@@ -46,7 +46,7 @@ def cuda_problem(index: int) -> str | None:
     problem = trial_problem(CUDA, index)
     if problem and "busy or unavailable" in problem:
         problem = None  # a GPU in exclusive mode, which this process may be the one to hold
-    return start_problem(index) or problem
+    return problem or start_problem(index)
 
 
 @functools.cache
@@ -65,8 +65,7 @@ def start_problem(index: int) -> str | None:
             return _cause(str(error))
         log.seek(0)
         said = log.read().decode(errors="replace")
-    reason = re.search(r"with error: (.*)", said)
-    return f"ONNX Runtime's CUDA provider did not load: {plain(reason[1] if reason else said)}"
+    return _load_failure(said) or f"ONNX Runtime's CUDA provider did not start: {plain(said)}"
 
 
 def trial_problem(provider: str, index: int) -> str | None:
@@ -89,6 +88,8 @@ def trial_problem(provider: str, index: int) -> str | None:
     if child.returncode == 0:
         return None
     started = re.findall(r"^\d$", child.stdout, re.MULTILINE)
+    if started == ["0"] and (failure := _load_failure(child.stderr)):
+        return failure
     meaning = list(_TRIALS)[int(started[-1])] if started else "a trial run did not start"
     last_line = child.stderr.strip().rpartition("\n")[2]
     return f"{meaning} ({_cause(last_line) or f'exit status {child.returncode}'})"
@@ -120,9 +121,16 @@ def _environment_with_our_libraries() -> dict[str, str]:
     }
 
 
+def _load_failure(log: str) -> str | None:
+    reason = re.search(r"with error: (.*)", log)
+    return f"ONNX Runtime's CUDA provider did not load: {plain(reason[1])}" if reason else None
+
+
 def _cause(message: str) -> str:
     """Without the C++ signatures and source lines that surround a CUDA error."""
     if "no kernel image" in message:
-        return "they hold no code for this GPU, which is too old or too new for them"
+        return "that build has no code for this GPU, which is too old or too new for it"
     failure = re.search(r"\w+ failure \d+: [^;]*", message)
-    return plain(failure[0] if failure else message)
+    return without_source(
+        plain(failure[0] if failure else message.rpartition("Status Message:")[2])
+    )

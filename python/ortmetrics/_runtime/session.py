@@ -20,6 +20,7 @@ from ortmetrics._runtime.messages import plain
 from ortmetrics._runtime.opening import open_session
 from ortmetrics._runtime.settings import stated_settings
 
+_UNFIT_GPU = r"no kernel image|PTX|(?i:cudnn)(?!.*ALLOC)"
 _TENSORRT_TF32 = (
     "TensorRT may run float32 as TF32, whose error is near float16's. "
     "Only NVIDIA_TF32_OVERRIDE=0 in the environment turns that off."
@@ -62,7 +63,7 @@ class Session:
         except Exception as error:  # ONNX Runtime's exceptions share no base
             message = plain(error)
         # A GPU that the user named has had no trial run.
-        suspect = self._device.has_cuda and re.search("no kernel image|cudnn", message, re.I)
+        suspect = self._device.has_cuda and re.search(_UNFIT_GPU, message)
         if suspect and (problem := probe.cuda_problem(self._device.index)):
             raise DeviceError(f"GPU {self._device.index} cannot be used: {problem}")
         raise RunFailure(message)

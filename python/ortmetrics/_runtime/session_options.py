@@ -17,6 +17,9 @@ from ortmetrics._runtime.device import CPU
 from ortmetrics._runtime.messages import captured_log
 
 WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
+EMPTY_MODEL = onnx.parser.parse_model(
+    '<ir_version: 8, opset_import: ["": 13]> empty (float[1] x) => (float[1] x) {}'
+).SerializeToString()
 
 _LOCK = threading.RLock()  # held while the user's options hold anything of ours
 
@@ -73,11 +76,8 @@ def changed(
 
 def copy_without_libraries(options: ort.SessionOptions) -> ort.SessionOptions:
     """With no op library but ours. Only a session can make the copy."""
-    empty = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["": 13]> empty (float[1] x) => (float[1] x) {}'
-    )
     with captured_log():
-        session = ort.InferenceSession(empty.SerializeToString(), options, [CPU])
+        session = ort.InferenceSession(EMPTY_MODEL, options, [CPU])
         return session_options(session.get_session_options())
 
 
