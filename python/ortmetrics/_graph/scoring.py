@@ -34,6 +34,7 @@ from ortmetrics.ops import DOMAIN
 
 _CHUNK_BYTES = {False: 128 << 20, True: 512 << 20}  # of logits, by whether there is a GPU
 _FEWEST_CHUNK_ROWS = 16
+_MOST_CLASSES_WITH_PAIRS = 25_000  # ImageNet-21k; past that, finding the argmax slows a run
 _PIXEL_STEP = 251  # a prime, so that it falls on no one column
 _MANY_CLASSES = 8192  # below this, a classifier's logits are no larger than its activations
 
@@ -155,9 +156,8 @@ def unchecked_names(subject: Subject) -> int | None:
 
 def wants_pairs(subject: Subject, opset: int) -> bool:
     """Whether to output labels and predictions, from which a low accuracy can be explained."""
-    if len(subject.scores.row_dims) == 1:
-        return True
-    return (subject.classes or 0) < _MANY_CLASSES and opset >= 10
+    is_cheap = (subject.classes or 0) <= _MOST_CLASSES_WITH_PAIRS
+    return is_cheap and (len(subject.scores.row_dims) == 1 or opset >= 10)
 
 
 def pairs_of(subject: Subject, labels: Tensor, predictions: Tensor) -> Tensor:
@@ -204,8 +204,6 @@ def graft_scoring(
             n: t.reshape(1) for n, t in counted(scored, labels, ks).items() if "accuracy" not in n
         }
         summed = [Summed(b.concatenate(list(counts.values())), Block(list(counts)))]
-        # The predictions take a second read of the scores, which must be cheap.
-        with_pairs = (subject.classes or 0) < _MANY_CLASSES
         row_facts = scored.facts(labels, ["prediction"])
     else:
         sums = list(dict.fromkeys([*sums_to_run(subject, metrics), hits(1)]))
