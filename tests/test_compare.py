@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import stats
 from scipy.special import softmax
 
 import ortmetrics as om
-from support.models import labelled, parse, passthrough
+from support.models import labelled, parse, passthrough, save, word_tokenizer
 
 DATA = labelled(300)
 X, Y = DATA.values()
@@ -85,3 +86,30 @@ def test_models_that_cannot_be_paired():
         om.compare(passthrough("N, 5"), passthrough("N, 4"), DATA)
     with pytest.raises(om.DataError, match="for the labels"):
         om.compare(passthrough(), candidate(), {"x": X}, "top1")
+
+
+def test_the_candidates_own_files_must_agree_with_the_references(tmp_path):
+    def named(folder, names):
+        return save(passthrough("N, 2"), tmp_path / folder, {"id2label": dict(enumerate(names))})
+
+    with pytest.raises(om.ModelError, match="classes in different orders"):
+        om.compare(named("a", ["no", "yes"]), named("b", ["YES", "NO"]), labelled(classes=2))
+
+    text = "g (int64[B, T] input_ids) => (float[B, 2] logits) { e = Gather(table, input_ids) logits = ReduceSum <keepdims = 0> (e, axes) }"
+    reader = parse(text, table=np.eye(4, 2, -2, "f4"), axes=[1])
+    for folder, words in (("c", "xy"), ("d", "yx")):
+        word_tokenizer(list(words), save(reader, tmp_path / folder).parent)
+    readers, texts = [tmp_path / f / "model.onnx" for f in "cd"], {"text": ["x"], "label": [0]}
+    with pytest.raises(om.ModelError, match="different vocabularies"):
+        om.compare(*readers, texts)
+    assert om.compare(*readers, texts, tokenizer=tmp_path / "c").agreement.value == 1
+
+    text = "g (float[N, 3, 8, 8] x) => (float[N, 3] logits) { logits = ReduceMean <keepdims = 0> (x, axes) }"
+    configs = [{"input_size": [3, 8, 8], "mean": [m] * 3, "std": [1] * 3} for m in (0, 0.5)]
+    viewers = [
+        save(parse(text, axes=[2, 3]), tmp_path / f, c) for f, c in zip("ef", configs, strict=True)
+    ]
+    pictures = ([Image.new("RGB", (9, 9), "red")] * 2, [0, 0])
+    assert om.compare(viewers[0], viewers[0], pictures)["top1"].candidate.correct == 2
+    with pytest.raises(om.ModelError, match="prepare images differently"):
+        om.compare(*viewers, pictures)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ortmetrics as om
-from support.models import counts, labelled, linear, parse, passthrough, save
+from support.models import counts, labelled, language_model, linear, parse, passthrough, save
 
 DATA = labelled(features=4)
 UNLABELLED = {"x": DATA["x"]}
@@ -48,6 +48,9 @@ def test_labels_do_not_make_features_a_classifier(tail):
     ("model", "config", "message"),
     [
         (ending_in("{} = Identity(h)", "text_embeds"), None, "gives embeddings"),
+        (ending_in("{} = Identity(h)", "class_token"), None, "gives embeddings"),
+        (ending_in("{} = Tanh(h)"), {"architectures": ["BertModel"]}, "no head"),
+        (ending_in("{} = Relu(h)"), {"num_classes": 0}, "no head"),
         (linear(), {"problem_type": "regression"}, "a regressor"),
         (linear(), {"problem_type": "multi_label_classification"}, "several labels"),
         (linear(classes=1), {"architectures": ["BertForSequenceClassification"]}, "a reranker"),
@@ -77,6 +80,12 @@ def test_an_option_with_no_effect_is_an_error(option):
     for call in (om.evaluate, om.validate, lambda *a, **k: om.compare(model, *a, **k)):
         with pytest.raises(om.Error, match=next(iter(option))):
             call(model, labelled(), **option)
+
+
+@pytest.mark.parametrize("config", [{"model_type": "bert"}, {"architectures": ["NewForMaskedLM"]}])
+def test_an_encoder_has_no_perplexity(tmp_path, config):
+    with pytest.raises(om.ModelError, match="does not predict the next token"):
+        om.evaluate(save(language_model(), tmp_path, config), np.arange(50), window=10)
 
 
 def test_options_that_the_model_or_the_data_overrule():

@@ -22,8 +22,21 @@ _NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryErro
 
 
 def find_class_names(subject: Subject) -> list[str] | None:
-    if subject.options.classes is not None:
-        return _fitted(given_classes(subject), subject)
+    if subject.options.classes is None:
+        return _own_names(subject)
+    names, own = _fitted(given_classes(subject), subject), _own_names(subject) or []
+    if is_reordering(names, own):
+        if subject.class_ids:
+            raise OptionError(
+                "classes has the model's classes in another order, but the model itself lists its "
+                f"classes as {listing(own)}"
+            )
+        # A config can be wrong, which is a reason to give classes.
+        subject.notes.append(f"classes overrules the order in the model's files: {listing(own)}")
+    return names
+
+
+def _own_names(subject: Subject) -> list[str] | None:
     if subject.class_ids:
         return [str(name) for name in subject.class_ids]
     config = subject.config
@@ -32,6 +45,11 @@ def find_class_names(subject: Subject) -> list[str] | None:
         if names and subject.classes in (None, len(names)):
             return names
     return None
+
+
+def is_reordering(names: list[str], others: list[str]) -> bool:
+    first, second = ([name.casefold() for name in listed] for listed in (names, others))
+    return first != second and sorted(first) == sorted(second)
 
 
 def given_classes(subject: Subject) -> list[str]:
@@ -57,14 +75,6 @@ def _fitted(names: list[str], subject: Subject) -> list[str]:
             f"classes has {len(names)} names, and the model has {subject.classes} classes"
             + "; if its first is a background class, set label_offset to 1" * one_short
         )
-    own = [str(name) for name in subject.class_ids or []]
-    positions = {name.casefold(): position for position, name in enumerate(own)}
-    for position, name in enumerate(names):
-        if positions.get(name.casefold(), position) != position and name != own[position]:
-            raise OptionError(
-                f"classes puts {name!r} at position {position}, but the model itself lists its "
-                f"classes as {listing(own)}"
-            )
     return names
 
 

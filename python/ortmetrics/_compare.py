@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from ortmetrics._comparable import check_comparable, check_same_preparation
 from ortmetrics._data.batches import Batch
-from ortmetrics._errors import Interrupted, ModelError, OptionError, listing
+from ortmetrics._errors import Interrupted, OptionError, listing
 from ortmetrics._graph.pairing import pair
 from ortmetrics._graph.storage import Model
 from ortmetrics._loop import Feed, real_groups
@@ -39,6 +40,7 @@ def compare(
     names = None if metrics is None else [metric.name for metric in metrics_named(metrics)]
     subjects = _load(reference, candidate, names, settings)
     feed = Feed(data, subjects, needs_labels=require_labels or bool(names))
+    check_same_preparation(subjects[0], subjects[1], feed.settings)
     wanted = _metrics_for(subjects, feed, named=bool(names))
     notes = [] if feed.maker.has_labels else [_without_labels(feed, settings)]
 
@@ -52,7 +54,7 @@ def compare(
     trunks = [Session(subject.model, device, takes_turns=True) for subject in subjects]
     scorer = Session(pairing.model, device, takes_turns=True)
     accumulator = Accumulator(pairing.plan.blocks)
-    pairs = {side: Pairs(subjects[0].classes) for side in SIDES}
+    pairs = {side: Pairs(subjects[0].classes, bool(subjects[0].class_ids)) for side in SIDES}
 
     def score(batch: Batch) -> None:
         accumulator.admit(batch.group_names, subjects[0].classes)
@@ -93,7 +95,7 @@ def _load(
 ) -> list[Subject]:
     first = Subject(reference, metrics, options, needs_scores=True)
     second = Subject(candidate, metrics, options, needs_scores=True, reference=first)
-    _check_comparable(first, second)
+    check_comparable(first, second)
     return [first, second]
 
 
@@ -121,27 +123,3 @@ def _without_labels(feed: Feed, options: Options) -> str:
     if options.progress or len(feed.first.chunk.columns) > len(feed.first.feeds[0]):
         warnings.warn(note, stacklevel=3)  # at once, as the run may be long
     return note
-
-
-def _check_comparable(reference: Subject, candidate: Subject) -> None:
-    for subject in (reference, candidate):
-        if subject.scores.form == "ids":
-            raise OptionError(
-                f"compare needs scores, and {subject.scores.value.name!r} holds only class ids"
-            )
-    traits: dict[str, list[Any]] = {
-        "class counts": [
-            reference.classes or candidate.classes,
-            candidate.classes or reference.classes,
-        ],
-        "class axes": [
-            subject.scores.axis if len(subject.scores.row_dims) > 1 else 1
-            for subject in (reference, candidate)
-        ],
-        "class lists": [reference.class_ids, candidate.class_ids],
-        "label offsets": [reference.label_offset, candidate.label_offset],
-        "ignored labels": [reference.ignore_index, candidate.ignore_index],
-    }
-    for trait, (first, second) in traits.items():
-        if first != second:
-            raise ModelError(f"the two models have different {trait}: {first} and {second}")

@@ -79,7 +79,7 @@ class Evaluator:
         scorer = self._scorer
         names = [metric.name for metric in scorer.metrics]
         accumulator = Accumulator(scorer.plan.blocks)
-        pairs = Pairs(subject.classes)
+        pairs = Pairs(subject.classes, bool(subject.class_ids))
 
         def score(batch: Batch) -> None:
             accumulator.admit(batch.group_names, subject.classes)

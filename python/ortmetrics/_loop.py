@@ -16,6 +16,7 @@ from ortmetrics._data.arrays import is_on_gpu, on_host
 from ortmetrics._data.batch_size import batch_notes, required_batch_size
 from ortmetrics._data.batches import Batch, BatchMaker
 from ortmetrics._data.decoder import LAST_POSITION_ONLY, token_input
+from ortmetrics._data.model_types import require_next_token_model
 from ortmetrics._data.sources import open_data
 from ortmetrics._errors import DataError, Error, ModelError
 from ortmetrics._graph.hazards import normalizes_each_batch
@@ -47,12 +48,16 @@ class Feed:
         self._batch_notes = batch_notes(subjects, size)
         self._batch_matters = bool(self._batch_notes) or any(map(normalizes_each_batch, models))
         self.stream = open_data(data, self._subject, size, self.device.has_cuda)
+        if self.is_language:
+            for subject in subjects:
+                require_next_token_model(subject)
         chunk = next(self.stream.chunks, None)
         if chunk is None:
             name = data if isinstance(data, str) or hasattr(data, "__fspath__") else "the data"
             content = "under two tokens" if self.stream.is_text else "no rows"
             raise DataError(f"{name} is empty: it has {content}")
         self.device = device or choose_device(options, models, chunk.columns.values())
+        self._subject.adopt_stored_columns(chunk.columns)
         self.maker = BatchMaker(subjects, self.stream, chunk, needs_labels)
         self.first = self.maker.make(chunk)
         self.samples = 0

@@ -21,8 +21,9 @@ Positions = NDArray[np.int64]
 class Pairs:
     """The labels and predictions of a run's first rows, as positions among the scores."""
 
-    def __init__(self, classes: int | None) -> None:
-        self.classes = classes
+    def __init__(self, classes: int | None, has_own_list: bool = False) -> None:
+        """With `has_own_list`, the model names its classes, and no option reorders them."""
+        self.classes, self.has_own_list = classes, has_own_list
         self._parts: list[Positions] = []
         self._count = 0
 
@@ -42,7 +43,7 @@ def causes(pairs: Pairs, run: Run) -> list[str]:
     labels, predictions = pairs.usable()
     if not len(labels) or np.mean(labels == predictions) > 1 - _WORTH_SAYING:
         return []
-    if note := _offset_note(labels, predictions, pairs.classes, run):
+    if not pairs.has_own_list and (note := _offset_note(labels, predictions, pairs.classes, run)):
         return [note]
     if len(labels) < _FEWEST_ROWS:
         return []
@@ -50,7 +51,9 @@ def causes(pairs: Pairs, run: Run) -> list[str]:
         always = _class(run, predictions[0])
         return [f"The model always predicts class {always}. {_what_was_used(run)}"]
     if note := _order_note(labels, predictions, run):
-        return [note]
+        if pairs.has_own_list:
+            return [f"{note}. Check how the labels were encoded, here and in training"]
+        return [f"{note}. Set classes to the data's labels, in the model's order"]
     if _is_at_chance(labels, predictions, pairs.classes):
         return [f"Accuracy is no better than chance. {_what_was_used(run)}"]
     return []
@@ -96,8 +99,7 @@ def _order_note(labels: Positions, predictions: Positions, run: Run) -> str:
     shown = ", ".join(moves[:_SHOWN_MOVES]) + ", ..." * (len(moves) > _SHOWN_MOVES)
     return (
         f"The labels seem to be in another order than the model's classes. With {shown}, accuracy "
-        f"would be {_share(np.mean(matching[labels] == predictions), labels)}. Set classes to the "
-        "data's labels, in the model's order"
+        f"would be {_share(np.mean(matching[labels] == predictions), labels)}"
     )
 
 

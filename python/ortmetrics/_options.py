@@ -101,6 +101,13 @@ class Options:
             if name in _LEAST and int(value) < _LEAST[name]:
                 raise OptionError(f"{name} is {value}, but must be at least {_LEAST[name]}")
             object.__setattr__(self, name, int(value))
+        if isinstance(self.label_column, Integral):  # a position, as in a CSV with no header
+            object.__setattr__(self, "label_column", str(self.label_column))
+        if not isinstance(self.tokenizer, str | os.PathLike | None):
+            raise OptionError(f"tokenizer must be a path, not {type(self.tokenizer).__name__}")
+        kind = type(self.preprocessing).__name__
+        if not isinstance(self.preprocessing, str | os.PathLike | None) and kind != "Preprocessing":
+            raise OptionError(f"preprocessing must be a path or om.Preprocessing, not {kind}")
         for name in ("output", "weights", "group_by", "label_column", "device"):
             if not isinstance(getattr(self, name), str | None):
                 raise OptionError(

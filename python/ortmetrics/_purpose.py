@@ -6,15 +6,39 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import onnx_ir as ir
+
 from ortmetrics._errors import ModelError, OptionError
 from ortmetrics._graph import classical, lineage
+from ortmetrics._graph.label_output import gives_several_labels
 from ortmetrics._graph.prediction import EMBEDDING_NAME
+from ortmetrics._options import Options
 
 if TYPE_CHECKING:
     from ortmetrics._subject import Subject
 
-_CLASSIFIER_NAME = re.compile(r"logit|prob|class", re.IGNORECASE)
+_CLASSIFIER_NAME = re.compile(r"logit|prob|class(?!_?token)", re.IGNORECASE)
 _CLASSIFIER_ARCHITECTURE = re.compile(r"Classification|Segmentation|LMHead|LM$")
+
+
+def refuse_other_outputs(model: ir.Model, options: Options) -> None:
+    """For what the graph's outputs show before any scores are looked for."""
+    if options.scores or options.classes is not None or options.output:
+        return
+    if all(_is_named_embedding(output.name or "") for output in model.graph.outputs):
+        raise ModelError(
+            "the model gives embeddings, and only classifiers and language models are scored; if "
+            "it does give scores of classes, set scores to their kind"
+        )
+    if gives_several_labels(model):
+        raise ModelError(
+            "the model gives several labels to a sample, and only models with one are scored"
+        )
+    if classical.is_clusterer(model):
+        raise ModelError(
+            "the model is a clusterer, whose clusters are no classes; to score them as such, set "
+            "classes to each cluster's label"
+        )
 
 
 def refuse_other_tasks(subject: Subject) -> None:
@@ -31,8 +55,8 @@ def require_classifier(subjects: Sequence[Subject], has_class_labels: bool) -> N
     if any(_user_says_classifier(s) or _model_says_classifier(s) for s in subjects):
         return
     subject = subjects[0]
-    is_headless = bool(_architectures(subject)) or subject.config.get("num_classes") == 0
-    if has_class_labels and lineage.ends_in_product(subject.scores.value) and not is_headless:
+    ends_in_head = lineage.ends_in_product(subject.scores.value) and not _is_headless(subject)
+    if has_class_labels and ends_in_head:
         return
     raise OptionError(
         f"nothing says that {subject.scores.value.name!r} holds scores of classes, and embeddings "
@@ -67,8 +91,11 @@ def _other_task(subject: Subject) -> str | None:
     name = scores.value.name or ""
     if scores.is_chosen_from or scores.form == "ids":
         return None
-    if EMBEDDING_NAME.search(name) and not _CLASSIFIER_NAME.search(name):
+    if _is_named_embedding(name):
         return "the model gives embeddings"
+    is_features = not lineage.ends_in_product(scores.value) and not _model_says_classifier(subject)
+    if is_features and _is_headless(subject):
+        return "the model's config.json describes no head, so it gives embeddings"
     if classical.is_classical(subject.model) and not scores.kind and not scores.class_ids:
         return "the model has no label output, so it is a regressor or a transformer"
     if config.get("problem_type") == "regression":
@@ -79,6 +106,16 @@ def _other_task(subject: Subject) -> str | None:
     if is_single and any("Classification" in name for name in _architectures(subject)):
         return "a transformers model with one score is a reranker or a regressor"
     return None
+
+
+def _is_named_embedding(name: str) -> bool:
+    return bool(EMBEDDING_NAME.search(name)) and not _CLASSIFIER_NAME.search(name)
+
+
+def _is_headless(subject: Subject) -> bool:
+    architectures = _architectures(subject)
+    has_head = any(map(_CLASSIFIER_ARCHITECTURE.search, architectures))
+    return (bool(architectures) and not has_head) or subject.config.get("num_classes") == 0
 
 
 def _architectures(subject: Subject) -> list[str]:

@@ -87,7 +87,7 @@ def evaluate_on_ray(
             raise type(result)(f"in a block of the dataset: {result}")
         report, block_pairs = result
         total = report if total is None else total + report
-        pairs.classes = block_pairs.classes
+        pairs.classes, pairs.has_own_list = block_pairs.classes, block_pairs.has_own_list
         pairs.add(block_pairs.usable())
     if total is None:
         raise DataError("the dataset is empty: it has no rows")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
@@ -36,6 +37,17 @@ class ReadFiles:
         for output in _planned.get():
             self._check(output, [path])
         return path
+
+    def add_open_files(self) -> None:
+        """Data given in Python may stream from one, as a lazy np.load or a CSV reader does."""
+        for link in Path("/proc/self/fd").glob("*"):
+            try:
+                is_read_only = not link.lstat().st_mode & stat.S_IWUSR
+                file = link.readlink() if is_read_only and link.is_file() else None
+            except OSError:  # closed since it was listed
+                continue
+            if file:
+                self.add(file)
 
     def add_every(self, suffixes: Iterable[str]) -> None:
         """For files too many to list, such as images: any that has one of these suffixes."""

@@ -1,7 +1,7 @@
 """A model as ortmetrics sees it: its graph, its scores, its inputs and the files beside it."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from ortmetrics._graph.scores import dims_of
 from ortmetrics._identity import Identity
 from ortmetrics._metrics.definitions import Metric, metrics_named
 from ortmetrics._options import SCORING, Options
-from ortmetrics._purpose import refuse_other_tasks
+from ortmetrics._purpose import refuse_other_outputs, refuse_other_tasks
 from ortmetrics._read_files import ReadFiles
 from ortmetrics._thresholds import check_threshold, convert_threshold, neutral_threshold
 from ortmetrics.ops import ScoreKind
@@ -86,6 +86,7 @@ class Subject:
             DEFAULT_IGNORE_INDEX if options.ignore_index is None else options.ignore_index
         )
         self.label_offset = options.label_offset or 0
+        refuse_other_outputs(self.model, options)
         stored_metrics = metrics_named(self.earlier.metrics) if self.earlier else None
         same_output = self.earlier and options.output == self.earlier.settings["output"]
         stored_label = (
@@ -185,6 +186,16 @@ class Subject:
         if label := self.scores.label:
             settings["label_output"] = label.decision.name
         return settings
+
+    def adopt_stored_columns(self, columns: Collection[str]) -> None:
+        """A graft's weights and groups are the defaults, if the data has their columns."""
+        stored = self.earlier.inputs if self.earlier else {}
+        present = {role: name for role, name in stored.items() if name in columns}
+        self.options = dataclasses.replace(
+            self.options,
+            weights=self.options.weights or present.get("weights"),
+            group_by=self.options.group_by or present.get("groups"),
+        )
 
     def beside(self, name: str) -> Path | None:
         """A file next to the model, or above the `onnx` folder that hubs keep it in."""

@@ -46,7 +46,7 @@ def validate(
     wanted = metrics_for(subject, feed)
     names = [metric.name for metric in wanted]
     graphs: list[CheckedGraph] = []
-    if subject.earlier and _fits(subject.earlier, names, subject.given):
+    if subject.earlier and _fits(subject.earlier, names, subject):
         graphs.append(StoredGraft(model, subject, subject.earlier, feed.device))
     graphs.append(EvaluatedGraph(subject, wanted, feed))
     checkers = [Checker(subject, graph, feed.device.has_cuda) for graph in graphs]
@@ -59,8 +59,9 @@ def validate(
     return Validation(names, feed.device.providers[0], checkers[0].batches, feed.samples)
 
 
-def _fits(graft: Manifest, metrics: list[str], given: Options) -> bool:
+def _fits(graft: Manifest, metrics: list[str], subject: Subject) -> bool:
+    given, used = subject.given, subject.options
     same_settings = all(getattr(given, name) in (None, graft.settings[name]) for name in SCORING)
     inputs = ("weights" in graft.inputs, "groups" in graft.inputs)
-    same_inputs = inputs == (bool(given.weights), bool(given.group_by))
+    same_inputs = inputs == (bool(used.weights), bool(used.group_by))
     return set(metrics) <= set(graft.metrics) and same_settings and same_inputs

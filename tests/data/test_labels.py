@@ -216,3 +216,45 @@ def test_classes_must_fit_a_count_that_the_graph_leaves_open(metrics):
     for call in (om.evaluate, lambda *arguments, **more: om.compare(model, *arguments, **more)):
         with pytest.raises(om.OptionError, match="classes has 2 names, and the model has 3"):
             call(model, data, metrics, classes=list("ab"))
+
+
+def test_one_hot_labels_follow_their_titles_or_classes():
+    assert hits(np.eye(3)[[1, 2, 0]], classes=[1, 2, 0]) == (3, 3)
+    frame = pytest.importorskip("pandas").get_dummies(["a", "b", "c"])[["c", "a", "b"]]
+    assert counts(om.evaluate(MODEL, (np.eye(3), frame), classes=list("abc"))) == (3, 3)
+
+
+def test_shards_whose_ids_mean_different_names_need_classes():
+    def shard(names):
+        features = {"label": {"_type": "ClassLabel", "names": names}}
+        metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+        table = pa.table({"x": np.eye(3).tolist(), "label": [names.index(n) for n in "abc"]})
+        return table.replace_schema_metadata(metadata)
+
+    shards = [shard(list("abc")), shard(list("cab"))]
+    with pytest.raises(om.DataError, match="earlier rows have 'a', 'b', 'c'; set classes"):
+        om.evaluate(MODEL, shards)
+    assert counts(om.evaluate(MODEL, shards, classes=list("abc"))) == (6, 6)
+
+
+def test_a_masked_label_is_an_empty_one():
+    with pytest.raises(om.DataError, match="row 1"):
+        hits(np.ma.array([0, 1, 2], mask=[0, 1, 0]))
+
+
+def test_some_of_the_classes_cannot_stand_in_order_for_all():
+    features = {"label": {"_type": "ClassLabel", "names": ["n02", "n03"]}}
+    table = pa.table({"x": np.eye(3)[1:].tolist(), "label": [0, 1]})
+    table = table.replace_schema_metadata(
+        {"huggingface": json.dumps({"info": {"features": features}})}
+    )
+    with pytest.raises(om.DataError, match="2 classes.*cannot stand in order for the model's 3"):
+        om.evaluate(MODEL, table)
+    assert counts(om.evaluate(MODEL, table, classes=["n01", "n02", "n03"])) == (2, 2)
+
+
+def test_classes_says_when_it_overrules_a_config(tmp_path):
+    model = save(MODEL, tmp_path, {"id2label": dict(enumerate("abc"))})
+    assert "overrules the order" in str(
+        om.evaluate(model, (np.eye(3), [0, 1, 2]), classes=list("cab"))
+    )

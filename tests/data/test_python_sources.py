@@ -234,3 +234,14 @@ def test_a_device_that_cannot_be_had_is_an_error():
     for name in ("cuda:63", "quantum"):
         with pytest.raises(om.DeviceError, match=name):
             om.evaluate(passthrough(), DATA, device=name)
+
+
+def test_a_data_set_that_is_only_indexed():
+    class Samples:
+        def __len__(self):
+            return len(Y)
+
+        def __getitem__(self, row):
+            return X[row], Y[row]
+
+    assert counts(om.evaluate(passthrough(), Samples(), "top1")) == EXPECTED

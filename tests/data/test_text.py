@@ -285,3 +285,11 @@ def test_lists_of_ids_in_a_table_need_a_mask_only_if_they_are_padded(tmp_path):
     assert counts(om.evaluate(path, table)) == (3, 3)
     with pytest.raises(om.DataError, match="row 1: the token ids seem to be padded"):
         om.evaluate(path, pa.table({"input_ids": [[2, 2, 3], [0, 0, 3]], "label": [1, 1]}))
+
+
+def test_an_id_is_never_the_text_and_lists_of_words_are_refused(tmp_path):
+    path = classifier(tmp_path, LAST, padding_side="left")
+    rows = pa.table({"id": ["a"], "tokens": [["a", "b"]], "label": [0]})
+    for options in ({}, {"text_columns": "tokens"}):
+        with pytest.raises(om.DataError, match="Lists of words are not tokenized"):
+            om.evaluate(path, rows, **options)

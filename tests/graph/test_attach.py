@@ -152,3 +152,13 @@ def test_registering_twice_is_harmless():
 def test_bad_arguments(arguments, message):
     with pytest.raises(om.OptionError, match=message):
         om.attach(linear(), **arguments)
+
+
+def test_a_grafts_weights_and_groups_are_the_defaults():
+    plain = labelled()
+    data = plain | {"w": np.arange(200, dtype="f4") % 3, "g": np.arange(200) % 2}
+    model = om.attach(passthrough(), "top1", weights="w", group_by="g")
+    report = om.evaluate(model, data)
+    assert report["top1"].value == pytest.approx(run(model, data)["top1"])
+    assert list(report.groups) == ["0", "1"] and om.validate(model, data).ok
+    assert om.evaluate(model, plain)["top1"].total == 200

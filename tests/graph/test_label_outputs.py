@@ -22,13 +22,13 @@ def with_label(nodes, label="int64[N] label", **weights):
     return parse(text, domains=ML, eye=EYE, **weights)
 
 
-def assert_predicts(model, labels, predicted, device="cpu"):
+def assert_predicts(model, labels, predicted, device="cpu", **options):
     data, expected = {"x": X, "labels": labels}, (int((predicted == labels).sum()), 200)
-    report = om.evaluate(model, data, device=device)
+    report = om.evaluate(model, data, device=device, **options)
     assert counts(report) == expected
-    assert om.validate(model, data, device=device).ok
+    assert om.validate(model, data, device=device, **options).ok
     for keep_outputs in (True, False):
-        grafted = om.attach(model, "top1", keep_outputs=keep_outputs)
+        grafted = om.attach(model, "top1", keep_outputs=keep_outputs, **options)
         assert counts(om.evaluate(grafted, data, device=device)) == expected
         assert run(grafted, data, "stock")["sums/hits@1"] == expected[0]
     return report
@@ -73,9 +73,25 @@ def test_a_model_that_abstains():
     nodes = f"""best = {ARGMAX} (h) top = ReduceMax <keepdims = 0> (h, axes)
         sure = Greater(top, cut) label = Where(sure, best, none)"""
     model = with_label(nodes, axes=[1], cut=np.float32(1), none=np.int64(-1))
-    assert_predicts(model, Y, np.where(X.max(1) > 1, X.argmax(1), -1))
+    assert_predicts(model, Y, np.where(X.max(1) > 1, X.argmax(1), -1), classes=[0, 1, 2])
+    for call in (om.evaluate, lambda *arguments: om.compare(model, *arguments)):
+        with pytest.raises(om.OptionError, match="gave a value that is none of its classes"):
+            call(model, {"x": X, "labels": Y})
     with pytest.raises(om.OptionError, match="do not decide its label"):
         om.attach(model, "top2")
+
+
+def test_classes_lists_the_values_of_a_rule_that_we_cannot_read():
+    model = with_label(f"best = {ARGMAX} (h) label = Mul(best, best)")
+    assert_predicts(model, Y**2, X.argmax(1) ** 2, classes=[0, 1, 4])
+
+
+def test_a_sign_as_the_label():
+    text = """g (float[N, 3] x) => (float[N, 1] logit, int64[N, 1] label) {
+        logit = MatMul(x, w) sign = Sign(logit) label = Cast <to = 7> (sign)
+    }"""
+    model = parse(text, w=np.float32([[-1], [1], [0]]))
+    assert_predicts(model, np.where(Y == 1, 1, -1), np.sign(X[:, 1] - X[:, 0]))
 
 
 def test_another_heads_label_is_not_taken():

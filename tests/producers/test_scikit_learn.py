@@ -7,11 +7,14 @@ from skl2onnx._supported_operators import sklearn_classifier_list
 from sklearn import (
     base,
     calibration,
+    cluster,
     datasets,
     ensemble,
     linear_model,
     metrics,
+    mixture,
     multiclass,
+    multioutput,
     neighbors,
     neural_network,
     pipeline,
@@ -37,6 +40,8 @@ VARIANTS = [
     ensemble.StackingClassifier(MEMBERS),
     ensemble.StackingClassifier(MEMBERS, svm.LinearSVC()),
     ensemble.VotingClassifier(MEMBERS, voting="soft", flatten_transform=False),
+    ensemble.VotingClassifier(MEMBERS, flatten_transform=False),
+    multiclass.OneVsRestClassifier(svm.SVC()),
     ensemble.BaggingClassifier(LOGISTIC),
     calibration.CalibratedClassifierCV(svm.SVC(), cv=2),
     calibration.CalibratedClassifierCV(method="isotonic", cv=2),
@@ -67,7 +72,7 @@ def fitted(estimator, x, y):
     return estimator.set_params(**settings).fit(x[::2], y[::2])
 
 
-@pytest.mark.parametrize("ids", [[0, 1], [0, 1, 2, 3]], ids=["two", "four"])
+@pytest.mark.parametrize("ids", [[0, 1], [0, 1, 2], [0, 1, 2, 3]], ids=["two", "three", "four"])
 @pytest.mark.parametrize("estimator", DEFAULTS + VARIANTS, ids=lambda e: " ".join(str(e).split()))
 def test_every_classifier(estimator, ids):
     name = type(estimator).__name__
@@ -76,8 +81,11 @@ def test_every_classifier(estimator, ids):
         x = (x > 0.5).astype("i8")
     estimator = fitted(estimator, x, y)
     # A ZipMap fails on margins and pairwise scores, whose number is not that of the classes.
-    options = {"zipmap": False} if "ovo" in str(estimator) or name.startswith("Stacking") else None
-    model = skl2onnx.to_onnx(estimator, x[:1], options=options)
+    is_plain = "ovo" in str(estimator) or name.startswith("Stacking") or len(ids) == 3
+    options = {"zipmap": False} if is_plain and name != "LinearSVC" else None
+    model = skl2onnx.to_onnx(
+        estimator, x[:1], options=options, target_opset=17 if is_plain else None
+    )
     probabilities = None
     if hasattr(estimator, "predict_proba"):  # the export's own, as some conversions change them
         rows = list(run(model, {"X": x}, "stock").values())[1]
@@ -107,7 +115,11 @@ def test_class_ids_and_output_forms(estimator, ids, zipmap):
 
 
 @pytest.mark.parametrize("ids", [[0, 1], [0, 1, 2]], ids=["two", "three"])
-@pytest.mark.parametrize("estimator", [LOGISTIC, ensemble.GradientBoostingClassifier()], ids=str)
+@pytest.mark.parametrize(
+    "estimator",
+    [LOGISTIC, ensemble.GradientBoostingClassifier(), ensemble.AdaBoostClassifier()],
+    ids=str,
+)
 def test_raw_scores_are_no_probabilities(estimator, ids):
     x, y = data_set(ids)
     options = {"raw_scores": True, "zipmap": False}
@@ -176,11 +188,44 @@ def test_a_row_that_comes_out_nan_is_a_miss_whatever_its_label():
     assert counts(report) == (0, 240) and report.nan_rows == 240
 
 
-def test_an_outlier_detector():
+@pytest.mark.parametrize("detector", [ensemble.IsolationForest(n_estimators=3), svm.OneClassSVM()])
+def test_an_outlier_detector(detector):
     x, _ = data_set([0, 1])
-    forest = ensemble.IsolationForest(n_estimators=3, random_state=0).fit(x)
-    model = skl2onnx.to_onnx(forest, x[:1], target_opset={"": 17, "ai.onnx.ml": 3})
+    model = skl2onnx.to_onnx(detector.fit(x), x[:1], target_opset={"": 17, "ai.onnx.ml": 3})
     assert_scores_as_its_label(model, x, np.where(np.arange(240) % 5, 1, -1))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "message"),
+    [
+        (multiclass.OneVsRestClassifier(LOGISTIC), "several labels"),
+        (neural_network.MLPClassifier(4), "several labels"),
+        (multioutput.MultiOutputClassifier(LOGISTIC), "several labels"),
+        (ensemble.RandomForestClassifier(), "several labels"),
+        (cluster.KMeans(3), "a clusterer"),
+        (mixture.GaussianMixture(3), "a clusterer"),
+    ],
+)
+def test_other_kinds_of_labels_are_refused(estimator, message):
+    x, y = data_set([0, 1, 2])
+    one_hot = np.eye(3, dtype=int)[y]
+    options = {"zipmap": False} if message == "several labels" else None
+    model = skl2onnx.to_onnx(fitted(estimator, x, one_hot), x[:1], options=options)
+    with pytest.raises(om.ModelError, match=message):
+        om.evaluate(model, (x, one_hot), "top1")
+
+
+def test_classes_pairs_a_model_of_names_with_one_of_numbers():
+    x, y = data_set([0, 1, 2])
+    names = np.array(["ant", "bee", "cow"])
+    named, numbered, from_one = (
+        skl2onnx.to_onnx(fitted(LOGISTIC, x, labels), x[:1]) for labels in (names[y], y, y + 1)
+    )
+    with pytest.raises(om.ModelError, match="different class lists.*set classes"):
+        om.compare(named, numbered, (x, names[y]))
+    top1 = om.compare(named, numbered, (x, names[y]), classes=names)["top1"]
+    assert top1.difference == 0
+    assert om.evaluate(from_one, (x, y), classes=[0, 1, 2])["top1"] == top1.reference
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_a_label_output_that_weighs_the_classes(tmp_path):
     ("kind", "settings", "outputs", "message"),
     [
         ("BertModel", {}, ["last_hidden_state", "pooler_output"], "gives embeddings"),
-        ("BertModel", {}, ["output"], "nothing says"),
+        ("BertModel", {}, ["output"], "no head"),
         ("BertForSequenceClassification", {"num_labels": 1}, ["logits"], "a reranker"),
         (
             "BertForSequenceClassification",
@@ -130,5 +130,5 @@ def test_timm_with_and_without_its_head(tmp_path, classes):
     if classes:
         assert om.compare(path, path, {"x": x}).agreement.value == 1
     else:
-        with pytest.raises(om.OptionError, match="nothing says"):
+        with pytest.raises(om.ModelError, match="no head"):
             om.compare(path, path, {"x": x, "labels": [0, 1, 2]})

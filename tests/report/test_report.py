@@ -161,3 +161,9 @@ def test_format_2_files_still_open():
     assert counts(merged) == (3 * 528, 3 * 540) and merged.groups["1"].run.samples == 3 * 270
     paired = comparison + om.compare(DIGITS, DIGITS, data, list(comparison), **options)
     assert paired.groups["1"].agreement.correct == 540
+
+
+def test_a_file_that_a_reader_has_open_is_an_input_too(tmp_path):
+    np.savez(path := tmp_path / "data.npz", **labelled())
+    with np.load(path) as archive, pytest.raises(om.OptionError, match="overwrite an input"):
+        om.evaluate(passthrough(), archive).save(path)

@@ -34,6 +34,10 @@ def as_column(value: Any) -> Column:
         return object_array([value]).reshape(())
     if isinstance(value, list | tuple) and value and is_image(value[0]):
         return object_array(value)
+    if np.ma.is_masked(value):  # as empty cells
+        return np.where(value.mask, np.array(None), value.data)
+    if hasattr(value, "toarray"):
+        raise DataError("sparse matrices are not read; give dense batches, as from toarray()")
     try:
         return np.asarray(value)
     except ValueError:  # rows of different lengths

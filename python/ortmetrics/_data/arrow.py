@@ -43,7 +43,7 @@ def read_table(data: Any, batch_size: int | None) -> Iterator[Chunk]:
     """Without a `batch_size`, the chunks are the table's own."""
     try:
         is_reader = isinstance(data, pa.RecordBatchReader)
-        reader = data if is_reader else pa.RecordBatchReader.from_stream(data)
+        reader = data if is_reader else _reader_of(data)
         batches = _sliced(reader, batch_size) if batch_size else reader
         total = len(data) if isinstance(data, Sized) else None
         for chunk in arrow_chunks(batches, reader.schema, total):
@@ -51,6 +51,13 @@ def read_table(data: Any, batch_size: int | None) -> Iterator[Chunk]:
                 chunk.columns.update({name: c.copy() for name, c in chunk.columns.items()})
             yield chunk
     except pa.ArrowException as error:
+        raise DataError(f"cannot read the data as a table: {error}") from None
+
+
+def _reader_of(table: Any) -> Any:
+    try:
+        return pa.RecordBatchReader.from_stream(table)
+    except (ValueError, TypeError) as error:  # as pandas' conversion raises them
         raise DataError(f"cannot read the data as a table: {error}") from None
 
 

@@ -24,7 +24,9 @@ class Classes:
         self.names = subject.class_names or []
         self._count, self._offset = subject.classes, subject.label_offset
         own_ids = [str(name) for name in subject.class_ids or []]
-        named = [*enumerate(self.names), *enumerate(own_ids)]
+        given = set(self.names)  # a name that the user gave means the class that they gave it to
+        also_called = [(i, name) for i, name in enumerate(own_ids) if name not in given]
+        named = [*enumerate(self.names), *also_called]
         self._exact = _index(named)
         self._folded = _index((position, _folded(name)) for position, name in named)
         self._parts = _index((position, part) for position, name in named for part in _parts(name))
@@ -94,6 +96,12 @@ class Classes:
             if numbers := self._as_numbers(names):
                 readings = {"the number in the name": numbers, "its id in the data": ids}
                 _require_agreement(readings, f"in {column}, the class")
+            elif self._count and len(names) < self._count - self._offset:
+                raise DataError(
+                    f"{column} has {len(names)} classes, such as {names[0]!r}, which cannot stand "
+                    f"in order for the model's {self._count}; set classes to all of the model's, "
+                    "as the data spells them, or label_offset for a background class"
+                )
             return True
         if not self._offset and not self.numbers_are_names and self._is_same_list(names):
             return True

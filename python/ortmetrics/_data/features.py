@@ -24,6 +24,10 @@ def width(spec: Input) -> int | None:
     return math.prod(size or 0 for size in sizes) or None if spec.dims else None
 
 
+def is_id_name(name: str) -> bool:
+    return bool(_PLAIN_ID.fullmatch(name) or _COMPOUND_ID.fullmatch(name))
+
+
 def is_scalar(column: Column) -> bool:
     return column.ndim == 1 and not holds_lists(column)
 
@@ -86,7 +90,7 @@ def given_features(
 def inferred_features(spec: Input, spare: list[str], first: Chunk) -> list[str]:
     """Those of the `spare` columns that form the input, in the data's order."""
     scalars = [name for name in spare if is_scalar(first.columns[name])]
-    ids = [name for name in scalars if _PLAIN_ID.fullmatch(name) or _COMPOUND_ID.fullmatch(name)]
+    ids = [name for name in scalars if is_id_name(name)]
     rest = [name for name in spare if name not in ids]
     # Further along a table, a name such as store_id is as likely to be a feature.
     surely_ids = all(_PLAIN_ID.fullmatch(name) or name == spare[0] for name in ids)

@@ -20,7 +20,7 @@ from ortmetrics._subject import Input, Subject
 
 
 def open_in_memory(data: Any, subject: Subject) -> Stream:
-    is_pair = isinstance(data, tuple) and len(data) == 2 and hasattr(data[1], "shape")
+    is_pair = isinstance(data, tuple) and len(data) == 2 and _is_column_of_labels(data[1])
     if isinstance(data, Mapping) or is_pair or hasattr(data, "shape"):
         whole = _unpacked(data, subject.inputs, copy=False)
         columns = _present(whole.columns)
@@ -29,6 +29,12 @@ def open_in_memory(data: Any, subject: Subject) -> Stream:
             iter([dataclasses.replace(whole, columns=columns, numbers=rows, progress=(0, 1))])
         )
     items = iter(data.get_next, None) if hasattr(data, "get_next") else data
+    if (
+        not isinstance(items, Iterable)
+        and hasattr(items, "__len__")
+        and hasattr(items, "__getitem__")
+    ):
+        items = map(data.__getitem__, range(len(data)))  # as PyTorch's data sets are read
     if not isinstance(items, Iterable):
         raise DataError(
             f"data is a mapping, an iterable of batches or a path, not {type(data).__name__}"
@@ -45,6 +51,12 @@ def open_in_memory(data: Any, subject: Subject) -> Stream:
         chunks = _as_rows(chunks, subject)
     chunks = _numbered(chunks, operator.length_hint(items))
     return Stream(chunks, batched=not single, reuses_memory=may_refill)
+
+
+def _is_column_of_labels(value: Any) -> bool:
+    """As against a second batch."""
+    is_list = isinstance(value, list) and len(value) > 0
+    return hasattr(value, "shape") or (is_list and np.isscalar(value[0]))
 
 
 def _may_refill(data: Any) -> bool:
@@ -66,7 +78,7 @@ def _unpacked(item: Any, inputs: Sequence[Input], copy: bool) -> Chunk:
         table = joined(parts) if parts else Chunk({names[0]: np.empty(0)}, [])
         return dataclasses.replace(table, columns=_columns(table.columns, copy))
     if isinstance(item, Mapping):
-        return Chunk(_columns(item, copy), [])
+        return Chunk(_columns(item, copy), [], class_names=_column_titles(item))
     if hasattr(item, "shape") or hasattr(item, "getbands"):  # an array, or a Pillow image
         return Chunk(_columns({names[0]: item}, copy), [])
     if not isinstance(item, tuple | list) or len(item) != 2:
@@ -80,7 +92,19 @@ def _unpacked(item: Any, inputs: Sequence[Input], copy: bool) -> Chunk:
         given = {names[0]: given}
     chunk = _unpacked(given, inputs, copy)
     chunk.columns.update(_columns({"labels": labels}, copy))
-    return chunk
+    return dataclasses.replace(
+        chunk, class_names={**chunk.class_names, **_column_titles({"labels": labels})}
+    )
+
+
+def _column_titles(values: Mapping[Any, Any]) -> dict[str, list[str]]:
+    """Of each value that is a frame. One-hot labels have the names of their classes there."""
+    titles = {}
+    for name, value in values.items():
+        columns = [str(title) for title in getattr(value, "columns", ())]
+        if len(columns) > 1 and columns != [str(position) for position in range(len(columns))]:
+            titles[str(name)] = columns
+    return titles
 
 
 def _columns(values: Mapping[Any, Any], copy: bool) -> dict[str, Column]:

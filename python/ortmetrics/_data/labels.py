@@ -97,7 +97,7 @@ class LabelReader:
         if holds_lists(column):
             column = stacked(chunk, name, column, pad=ignored)
         if self._is_one_hot(column):
-            column = self._hot_positions(chunk, name, on_host(column))
+            column = self._from_one_hot(chunk, name, on_host(column))
         elif name in chunk.class_names and not _is_text(column):
             column = self._from_declared_ids(chunk, name, column)
         elif self._integers_are_names or _is_text(column):
@@ -122,7 +122,7 @@ class LabelReader:
             return False
         return subject.classes in (None, column.shape[1] + subject.label_offset)
 
-    def _hot_positions(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
+    def _from_one_hot(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
         values = self._numbers.convert(chunk, [name], column, np.dtype(np.float64))
         is_one_hot = ((values == 1).sum(1) == 1) & ((values != 0).sum(1) == 1)
         if not is_one_hot.all():
@@ -131,13 +131,25 @@ class LabelReader:
                 "soft labels, several classes at once and regression targets are not scored",
                 int(is_one_hot.argmin()),
             )
-        return values.argmax(1)
+        positions = values.argmax(1)
+        if name in chunk.class_names:
+            return self._from_declared_ids(chunk, name, positions)
+        is_reordered = set(self._classes.names) == set(map(str, range(values.shape[1])))
+        if self._integers_are_names and is_reordered:
+            return self._looked_up(chunk, name, positions)
+        return positions
 
     def _from_declared_ids(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
         """For a column of ids into the data's own list of class names."""
         names, ignored = chunk.class_names[name], self._subject.ignore_index
         if self._declared is None or self._declared[0] != names:  # each shard has its own list
+            earlier = self._declared
             self._declared = names, self._labels_of(names, f"{name!r} in {chunk.source}")
+            if earlier and earlier[1] is None and self._declared[1] is None:
+                raise chunk.error(
+                    f"{name!r} has the classes {listing(names)}, and earlier rows have "
+                    f"{listing(earlier[0])}; set classes to them in the model's order"
+                )
         ids = self._numbers.convert(chunk, [name], column, _INT64)
         self._unlabelled += int((ids[: len(chunk) - chunk.padding] == _UNLABELLED).sum())
         skipped = (ids == _UNLABELLED) | (ids == ignored)

@@ -3,6 +3,7 @@
 tests/producers/test_tokenizers.py checks each entry against the class itself.
 """
 
+from ortmetrics._errors import ModelError
 from ortmetrics._subject import Subject
 
 # These count their tokens from the padding id plus one, which leaves them fewer positions.
@@ -117,6 +118,16 @@ def is_encoder(subject: Subject) -> bool:
     name = type_of(subject)
     listed = name in COUNT_AFTER_PAD_ID or name in FIRST_POSITIONS
     return listed and not subject.config.get("is_decoder")
+
+
+def require_next_token_model(subject: Subject) -> None:
+    """A model that sees the next token, or tags this one, gives a perplexity that means nothing."""
+    architectures = str(subject.config.get("architectures"))
+    if is_encoder(subject) or "MaskedLM" in architectures or "Classification" in architectures:
+        raise ModelError(
+            "the model's config.json describes an encoder or a classifier, which does not predict "
+            "the next token, so it has no perplexity; give it samples with labels"
+        )
 
 
 def pad_id(subject: Subject) -> int | None:

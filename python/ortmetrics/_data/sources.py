@@ -73,6 +73,7 @@ def _joined_if_running_text(table: Stream, subject: Subject) -> Stream:
 def _open(data: Any, subject: Subject, size: int) -> Stream:
     if isinstance(data, str | os.PathLike):
         return _open_path(Path(data), subject, size)
+    subject.reads.add_open_files()
     is_sequence = hasattr(data, "shape") or (
         isinstance(data, list) and data and isinstance(data[0], int)
     )

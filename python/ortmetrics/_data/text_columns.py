@@ -3,12 +3,17 @@
 import re
 
 from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.features import is_id_name, is_scalar
 from ortmetrics._data.labels import require_column
 from ortmetrics._errors import DataError, OptionError, listing
 from ortmetrics._subject import Subject
 
 _WORDS = re.compile(r"[^\d\s.,+-]")  # anything but numerals
 _SURROGATE = re.compile(r"[\ud800-\udfff]")  # JSON can spell half a character
+_WORD_LISTS = (
+    "and a text is one string. Lists of words are not tokenized: give input_ids, with a label for "
+    "each token, and -100 for those to skip"
+)
 _PAIRS = [
     ("sentence1", "sentence2"),
     ("premise", "hypothesis"),
@@ -24,7 +29,10 @@ def choose_text_columns(subject: Subject, chunk: Chunk, spare: list[str]) -> lis
         if len(given) > 2:
             raise OptionError("text_columns takes one column, or the two of a pair")
         return [require_column(chunk, [name], "the text") for name in given]
+    spare = [name for name in spare if not is_id_name(name)]
     texts = columns_of_text(chunk, spare)
+    if not texts and (lists := [name for name in spare if not is_scalar(chunk.columns[name])]):
+        raise chunk.error(f"{lists[0]!r} holds lists, {_WORD_LISTS}")
     if pair := as_pair(texts):
         return pair
     if len(texts) != 1:
@@ -58,6 +66,8 @@ def as_pair(names: list[str]) -> list[str] | None:
 def texts_in(chunk: Chunk, name: str) -> list[str]:
     if name not in chunk.columns:
         raise chunk.error(f"the column {name!r} is missing")
+    if not is_scalar(chunk.columns[name]):
+        raise chunk.error(f"{name!r} holds lists, {_WORD_LISTS}")
     cells = chunk.columns[name].tolist()
     for row, cell in enumerate(cells):
         if not isinstance(cell, str) or _SURROGATE.search(cell):

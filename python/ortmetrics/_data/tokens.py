@@ -77,7 +77,7 @@ class TextEncoder:
         shortened = self._tokenizer.encode([texts[row] for row in long_rows], self._longest)
         for row, encoding in zip(long_rows, shortened, strict=True):
             encodings[row] = encoding
-        self._truncated += len(long_rows)
+        self._truncated += sum(row < len(chunk) - chunk.padding for row in long_rows)
         return encodings
 
 

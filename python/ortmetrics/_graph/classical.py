@@ -4,6 +4,7 @@ Their converters call every score "probabilities", margins and votes included, a
 logits. So the nodes must show that a tensor is a distribution.
 """
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,19 +19,25 @@ CLASSIFIERS = {"LinearClassifier", "SVMClassifier", "TreeEnsembleClassifier"}
 REGRESSORS = {"LinearRegressor", "SVMRegressor", "TreeEnsembleRegressor", "TreeEnsemble"}
 
 _CONVERTERS = {"skl2onnx", "OnnxMLTools", "CatBoost", "ML.NET"}
-# Scores that come from these with nothing but arithmetic in between are no probabilities.
-_UNBOUNDED = {"Log", "LogSoftmax", "Greater", "Gemm", *REGRESSORS}
-_ARITHMETIC = {
-    "Add", "Sub", "Mul", "Div", "Neg", "Sum", "Mean", "ReduceSum", "ReduceMean", "Where", "Concat",
-    "Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice",
-    "Gather", "ArrayFeatureExtractor", "Normalizer",
-}  # fmt: skip
+# Scores that come from these are no probabilities, unless a bounding op lies in between.
+_UNBOUNDED = {"Log", "LogSoftmax", "Greater", "MatMul", "Gemm", *REGRESSORS}
+_BOUNDING = {"Sigmoid", "Softmax", "Exp", "Erf", "Clip", "Reciprocal", "ArgMax", "ArgMin", "TopK"}
+_CLUSTERER = re.compile("KMeans|Mixture")
 _ROUNDING = 1e-3
 
 
 def is_classical(model: ir.Model) -> bool:
     return model.producer_name in _CONVERTERS or any(
         node.op_type in CLASSIFIERS | REGRESSORS for node in model.graph
+    )
+
+
+def is_clusterer(model: ir.Model) -> bool:
+    """skl2onnx names the graph after the estimator, and only a clusterer takes the nearest."""
+    makers = (lineage.source_of(output).producer() for output in model.graph.outputs)
+    takes_nearest = any(node and node.op_type == "ArgMin" for node in makers)
+    return is_classical(model) and (
+        takes_nearest or bool(_CLUSTERER.search(model.graph.name or ""))
     )
 
 
@@ -85,13 +92,19 @@ def _holds_margins(value: ir.Value) -> bool:
         if node.op_type in CLASSIFIERS:
             if current.index() == 1 and not _gives_probabilities(node):
                 return True
-        elif node.op_type in _UNBOUNDED or node.op_type == "MatMul":
+        elif node.op_type in _UNBOUNDED or _is_vote(node):
             return True
-        elif node.op_type in _ARITHMETIC:
+        elif node.op_type not in _BOUNDING and node.op_type != "Shape":
             sources = [source for source in node.inputs if source and source not in seen]
             seen.update(sources)
             waiting += sources
     return False
+
+
+def _is_vote(node: ir.Node) -> bool:
+    """One member's pick, as a score for each class."""
+    condition = node.inputs[0].producer() if node.op_type == "Where" and node.inputs[0] else None
+    return condition is not None and condition.op_type == "Equal"
 
 
 def _gives_probabilities(node: ir.Node) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ortmetrics._graph import classical, lineage
 
-_COMPARISONS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Binarizer", "Round"}
+_COMPARISONS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Binarizer", "Round", "Sign"}
 _RESHAPING = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}
 _ARITHMETIC = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
 _LOOKUPS = {"Gather", "ArrayFeatureExtractor"}
@@ -55,6 +55,8 @@ class LabelOutput:
         node = self.decider
         if node.op_type in classical.CLASSIFIERS:
             return classical.class_labels(node)
+        if node.op_type == "Sign":
+            return [-1, 1]
         if node.op_type in _COMPARISONS:
             true_when_low = node.op_type.startswith("Less") == (node.inputs[0] is self.evidence)
             return [1, 0] if true_when_low else [0, 1]
@@ -118,6 +120,23 @@ def traced_label(output: ir.Value) -> LabelOutput | None:
     return label if is_label and _is_one_for_each_row(label) else None
 
 
+def gives_several_labels(model: ir.Model) -> bool:
+    """Whether it outputs a yes or no for each class, or a class for each of several targets."""
+    outputs = list(model.graph.outputs)
+    for output in outputs:
+        node = lineage.source_of(output, _RESHAPING | {"Cast", "Clip"}).producer()
+        if node is None or output.dtype is None or output.dtype.is_floating_point():
+            continue
+        if node.op_type == "Concat" and classical.is_classical(model) and _is_wide(output):
+            return "label" in (output.name or "")
+        if node.op_type in _COMPARISONS and (compared := _only_variable(node)):
+            # The label's own width may be declared wrongly, as skl2onnx does for a perceptron.
+            alike = [value for value in outputs if lineage.uncast(value) is compared]
+            if any(map(_is_wide, [output, *alike])):
+                return True
+    return False
+
+
 def label_of_classifier(scores: ir.Value) -> LabelOutput | None:
     """An ai.onnx.ml classifier makes its label even when the model does not output it."""
     node = lineage.source_of(scores, {"Identity", "Cast", "Normalizer", *_LOOKUPS}).producer()
@@ -136,6 +155,11 @@ def _is_one_for_each_row(label: LabelOutput) -> bool:
     if label.decider.op_type == "TopK":
         return len(shape) == 1 or shape[-1] == 1
     return len(shape) > 2 or (len(shape) > 0 and shape[1:] in ((), (1,)))
+
+
+def _is_wide(value: ir.Value) -> bool:
+    shape = value.shape
+    return shape is not None and len(shape) == 2 and isinstance(shape[1], int) and shape[1] > 1
 
 
 def _constant(value: ir.Value | None) -> NDArray[Any] | None:

@@ -1,5 +1,6 @@
 """Turns a label output into scores that rank it first, so that every metric takes it as it is."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from ortmetrics._graph.label_output import LabelOutput
 from ortmetrics._graph.scores import Scores
 
 
-def add_ranking(
+def with_ranking(
     model: ir.Model, scores: Scores, label: LabelOutput, decisions: list[Any]
-) -> ir.Value:
-    """[rows, classes]. The other classes follow in the order of the scores that decide the label.
+) -> Scores:
+    """The ranking is [rows, classes]. The other classes follow in the order of the deciding scores.
 
     A row is NaN where the model's scores have a NaN, or where its label is none of the classes.
     """
@@ -34,8 +35,12 @@ def add_ranking(
     for value in dict.fromkeys([evidence, scores.value]):
         is_broken |= _any(b.op("IsNaN", _matrix(Tensor(b, value).astype(FLOAT)), dtype=BOOL))
     ranking = b.where(is_broken, np.nan, ranking).declared([None, len(decisions)])
+    strays = (~_any(chosen)).astype(FLOAT).reshape(-1).sum(0, keepdims=True).declared([1])
     model.graph.extend(b.nodes)
-    return ranking.value
+    stray_labels = strays.value if label.evidence is None else None
+    return dataclasses.replace(
+        scores, label=label, ranking=ranking.value, stray_labels=stray_labels
+    )
 
 
 def _one_hot(model: ir.Model, decision: Tensor, decisions: list[Any]) -> Tensor:

@@ -148,6 +148,8 @@ def pair(subjects: Sequence[Subject], metrics: list[Metric], batch: Batch, on_gp
         side: scoring.pairs_of(first, labels, results[f"{side}prediction"])
         for side in (SIDES if with_pairs else ())
     }
+    if strays := [t.link(count) for t in trunks if (count := scoring.stray_labels(t.subject))]:
+        others["stray_labels"] = b.op("Sum", *strays)
     if named := scoring.unchecked_names(first):
         others["classes"] = scoring.readable(b.ints(classes))
 

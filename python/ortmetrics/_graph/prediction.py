@@ -1,7 +1,10 @@
 """Finds what a model predicts with: the tensor to score, and any label output that decides."""
 
 import dataclasses
+import os
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import onnx_ir as ir
 
@@ -13,12 +16,12 @@ from ortmetrics._graph.label_output import (
     label_outputs,
     traced_label,
 )
-from ortmetrics._graph.label_ranking import add_ranking
+from ortmetrics._graph.label_ranking import with_ranking
 from ortmetrics._graph.scores import SCORE_TYPES, Scores, dims_of, read_ids, read_scores
 from ortmetrics._metrics.definitions import Metric
 from ortmetrics._options import Options
 
-EMBEDDING_NAME = re.compile(r"hidden_state|embed|pooler", re.IGNORECASE)
+EMBEDDING_NAME = re.compile(r"hidden_state|embed|pooler|(cls|class)_?token", re.IGNORECASE)
 
 # Between the scores and the ArgMax of a model that labels each token or pixel.
 _SAME_ROWS = {"Identity", "Cast", "Softmax", "LogSoftmax", "Sigmoid", "Resize", "Transpose"}
@@ -170,6 +173,8 @@ def _with_label(model: ir.Model, scores: Scores, label: LabelOutput, options: Op
     if decisions and not ids:  # then the output is all that we can go by
         label = LabelOutput(label.output, label.output, ())
         ids = decisions = label.decisions(classes)
+    if label.evidence is None and (given := _given_values(options, label)):
+        ids = decisions = given
     if not ids and _is_plain_argmax(label, scores):
         return dataclasses.replace(scores, is_chosen_from=True)
     if not decisions or not ids or len(set(ids)) < len(ids):
@@ -180,6 +185,9 @@ def _with_label(model: ir.Model, scores: Scores, label: LabelOutput, options: Op
     if _only_the_label_counts(model, scores, label, len(ids)):
         rows = scores.dims[0]
         witness = label.evidence or scores.value
+        if witness.shape is None and label.takes_highest:  # for a graft that drops the outputs
+            witness.type = witness.type or scores.value.type
+            witness.shape = ir.Shape([None, None])
         scores = Scores(witness, "label", (rows, len(ids)), 1, None, ids, is_chosen_from=True)
     elif (
         scores.width is None and len(scores.dims) == 2
@@ -191,8 +199,18 @@ def _with_label(model: ir.Model, scores: Scores, label: LabelOutput, options: Op
     scores = dataclasses.replace(scores, own_label=label.output)
     if scores.form != "label" and _is_plain_argmax(label, scores):
         return scores
-    ranking = add_ranking(model, scores, label, decisions)
-    return dataclasses.replace(scores, label=label, ranking=ranking)
+    return with_ranking(model, scores, label, decisions)
+
+
+def _given_values(options: Options, label: LabelOutput) -> list[Any] | None:
+    """Where the graph does not say what values its label takes, `classes` may list them."""
+    given = options.classes
+    if given is None or isinstance(given, str | os.PathLike | Mapping):
+        return None
+    if label.output.dtype == ir.DataType.STRING:
+        return [str(name) for name in given]
+    are_numbers = all(re.fullmatch(r"-?\d+", str(name)) for name in given)
+    return [int(name) for name in given] if are_numbers else None
 
 
 def _is_plain_argmax(label: LabelOutput, scores: Scores) -> bool:

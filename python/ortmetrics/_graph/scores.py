@@ -35,6 +35,8 @@ class Scores:
     # Where that can differ from the highest score, `ranking` has scores that put it first.
     label: LabelOutput | None = None
     ranking: ir.Value | None = None
+    # For a rule that we cannot read: how many rows have a label that is none of the classes.
+    stray_labels: ir.Value | None = None
 
     @property
     def classes(self) -> int | None:

@@ -60,6 +60,11 @@ class Plan:
             raise OptionError(
                 f"classes has {self.named_classes} names, and the model has {classes} classes"
             )
+        if "stray_labels" in others and others.pop("stray_labels").item():
+            raise OptionError(
+                "the model's label output gave a value that is none of its classes; set classes "
+                "to the value that it gives for each class, and any other then counts as a miss"
+            )
         self._check(outputs)
         return outputs[:count], others
 
@@ -154,6 +159,11 @@ def unchecked_names(subject: Subject) -> int | None:
     return len(subject.class_names or ())
 
 
+def stray_labels(subject: Subject) -> ir.Value | None:
+    """Until the user lists the classes, such a label may be another way of naming one."""
+    return subject.scores.stray_labels if subject.options.classes is None else None
+
+
 def wants_pairs(subject: Subject, opset: int) -> bool:
     """Whether to output labels and predictions, from which a low accuracy can be explained."""
     is_cheap = (subject.classes or 0) <= _MOST_CLASSES_WITH_PAIRS
@@ -224,6 +234,8 @@ def graft_scoring(
     others |= {name: readable(b.wrap(value)) for name, value in exposed.items()}
     if with_pairs:
         others["pairs"] = pairs_of(subject, labels, row_facts["prediction"])
+    if strays := stray_labels(subject):
+        others["stray_labels"] = b.wrap(strays)
     if named := unchecked_names(subject):
         others["classes"] = readable(b.ints(head.classes if head else scored.classes))
     subject.model.graph.outputs.clear()

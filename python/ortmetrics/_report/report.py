@@ -235,7 +235,8 @@ class Report(Mapping[str, Score]):
     def notes(self) -> list[str]:
         notes = []
         if self.nan_rows:
-            notes.append(f"{_rows(self.nan_rows)} had NaN scores, and counted as misses")
+            stray = ", or a label that is no class" * ("label_output" in self.settings)
+            notes.append(f"{_rows(self.nan_rows)} had NaN scores{stray}, and counted as misses")
         tied = {k: int(n) for k, n in by_k(self.sums, "tied").items()}
         notes += [
             f"A tie decided top-{k} in {_rows(n)}; ties go to the lower class index"
