@@ -50,6 +50,7 @@ def compare(
     used = {
         name: v for subject in subjects for name, v in subject.settings.items() if v is not None
     }
+    used["classes"] = subjects[0].class_names  # even with no labels, it pairs their classes
     settings.check_used(used | feed.settings | pairing.plan.settings)
     trunks = [Session(subject.model, device, takes_turns=True) for subject in subjects]
     scorer = Session(pairing.model, device, takes_turns=True)

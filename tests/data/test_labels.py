@@ -234,6 +234,8 @@ def test_shards_whose_ids_mean_different_names_need_classes():
     shards = [shard(list("abc")), shard(list("cab"))]
     with pytest.raises(om.DataError, match="earlier rows have 'a', 'b', 'c'; set classes"):
         om.evaluate(MODEL, shards)
+    with pytest.raises(om.DataError, match="different class_order"):
+        om.evaluate(MODEL, shards[0]) + om.evaluate(MODEL, shards[1])
     assert counts(om.evaluate(MODEL, shards, classes=list("abc"))) == (6, 6)
 
 

@@ -225,6 +225,7 @@ def test_classes_pairs_a_model_of_names_with_one_of_numbers():
         om.compare(named, numbered, (x, names[y]))
     top1 = om.compare(named, numbered, (x, names[y]), classes=names)["top1"]
     assert top1.difference == 0
+    assert om.compare(named, numbered, {"X": x}, classes=names).agreement.value == 1
     assert om.evaluate(from_one, (x, y), classes=[0, 1, 2])["top1"] == top1.reference
 
 

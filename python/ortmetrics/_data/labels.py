@@ -68,8 +68,7 @@ class LabelReader:
         self._names_waste_offset = subject.label_offset not in (0, stored)
         if given:
             names = self._classes.names
-            digest = hashlib.sha256(json.dumps(names).encode()).hexdigest()[:8]
-            self.settings["classes"] = f"{len(names)} names ({digest})"
+            self.settings["classes"] = _summary(names)
             if len(given_classes(subject)) < len(names):  # the offset says where the list starts
                 self._names_waste_offset = False
 
@@ -174,6 +173,7 @@ class LabelReader:
             if names != self._classes.names and not any(map(self._classes.fitting, names)):
                 note = f"The model's classes are taken to be in the data's order: {listing(names)}"
                 self._notes[note] = None
+                self.settings["class_order"] = _summary(names)
             return None
         labels = [self._by_name(name) for name in names]
         self._check_not_ignored(names, labels, labels_in_data=range(len(names)))
@@ -239,6 +239,11 @@ class LabelReader:
                     f"ignore_index is {ignored}, which is also the model's position for the class "
                     f"{name!r}; mark the rows to skip with a label such as -100"
                 )
+
+
+def _summary(names: list[str]) -> str:
+    """Short enough for a report's settings, and enough to keep unlike reports from merging."""
+    return f"{len(names)} names ({hashlib.sha256(json.dumps(names).encode()).hexdigest()[:8]})"
 
 
 def _is_text(column: Column) -> bool:

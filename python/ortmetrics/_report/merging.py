@@ -22,6 +22,7 @@ _INCIDENTAL |= {"device", "providers"}  # a report lists every provider that had
 _OF_THE_DEVICE = ("tf32", "provider_options")
 # Format 1 applied these, or did not, without stating so.
 _UNSTATED_IN_FORMAT_1 = {"label_column", "feature_columns", "label_output", "batch_dependent"}
+_UNSTATED_IN_FORMAT_1 |= {"class_order"}
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120
