@@ -69,7 +69,7 @@ other_runtimes() {
   with_runtime onnxruntime op_tests
   with_runtime onnxruntime==1.20.1 op_tests
   with_runtime onnxruntime-gpu==1.20.2 op_tests
-  with_runtime onnxruntime-openvino python -m pytest -q tests/test_providers.py
+  with_runtime onnxruntime-openvino python -m pytest -q tests/runtime/test_providers.py
   { with_runtime onnxruntime==1.19.2 ortmetrics info 2>&1 || true; } | grep "needs ONNX Runtime 1.20 or later"
 }
 

@@ -4,8 +4,8 @@ import onnx
 import pytest
 from hypothesis import HealthCheck, settings
 
-from ortmetrics._library import build_info
 from ortmetrics._runtime import probe
+from ortmetrics._runtime.library import build_info
 
 settings.register_profile(
     "seeded",

@@ -15,15 +15,15 @@ from ortmetrics._errors import (
 
 if TYPE_CHECKING:
     from ortmetrics import ops, reference
-    from ortmetrics._attach import attach
-    from ortmetrics._compare import compare
-    from ortmetrics._data.images import Preprocessing
-    from ortmetrics._data.windows import Text
-    from ortmetrics._evaluate import evaluate
-    from ortmetrics._library import library_path, session_options
-    from ortmetrics._report.comparison import Comparison
-    from ortmetrics._report.report import Report
-    from ortmetrics._validate import validate
+    from ortmetrics._calls.attach import attach
+    from ortmetrics._calls.compare import compare
+    from ortmetrics._calls.evaluate import evaluate
+    from ortmetrics._calls.validate import validate
+    from ortmetrics._data.images.preprocessing import Preprocessing
+    from ortmetrics._data.text.windows import Text
+    from ortmetrics._results.comparison import Comparison
+    from ortmetrics._results.report import Report
+    from ortmetrics._runtime.library import library_path, session_options
 
 __version__ = "0.1.0"
 
@@ -51,16 +51,16 @@ __all__ = [
 
 # Imported on first use, so that `ortmetrics --help` does not wait for ONNX Runtime.
 _HOMES = {
-    "Comparison": "_report.comparison",
-    "Preprocessing": "_data.images",
-    "Report": "_report.report",
-    "Text": "_data.windows",
-    "attach": "_attach",
-    "compare": "_compare",
-    "evaluate": "_evaluate",
-    "library_path": "_library",
-    "session_options": "_library",
-    "validate": "_validate",
+    "Comparison": "_results.comparison",
+    "Preprocessing": "_data.images.preprocessing",
+    "Report": "_results.report",
+    "Text": "_data.text.windows",
+    "attach": "_calls.attach",
+    "compare": "_calls.compare",
+    "evaluate": "_calls.evaluate",
+    "library_path": "_runtime.library",
+    "session_options": "_runtime.library",
+    "validate": "_calls.validate",
 }
 
 if not TYPE_CHECKING:

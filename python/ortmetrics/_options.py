@@ -15,7 +15,7 @@ from ortmetrics.ops import ScoreKind, check_kind
 if TYPE_CHECKING:
     from onnxruntime import SessionOptions
 
-    from ortmetrics._data.images import Preprocessing
+    from ortmetrics._data.images.preprocessing import Preprocessing
 
 PathLike = str | os.PathLike[str]
 

@@ -169,7 +169,7 @@ def divergence(
 def with_functions(model: ModelProto) -> ModelProto:
     """A copy of `model` that also runs without the library, on functions of standard ops."""
     from ortmetrics._graph import storage
-    from ortmetrics._graph.portable import embed_functions
+    from ortmetrics._ops.portable import embed_functions
 
     copy = storage.to_ir(storage.read_model(model)[0])
     if problem := embed_functions(copy):

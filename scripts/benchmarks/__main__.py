@@ -11,7 +11,7 @@ import torch
 
 from benchmarks import accuracy, end_to_end, language, scatter, softmax
 from benchmarks.timing import Bench
-from ortmetrics._library import build_info
+from ortmetrics._runtime.library import build_info
 
 SUITES = {
     "scan": accuracy.full_scans,

@@ -16,7 +16,7 @@ import torch
 import ortmetrics as om
 from benchmarks.scores import make_scores, title
 from benchmarks.timing import Bench, Result, declare
-from ortmetrics._evaluate import Evaluator
+from ortmetrics._calls.evaluate import Evaluator
 from ortmetrics._options import Options
 
 Batches = Sequence[dict[str, Any]]

@@ -94,7 +94,7 @@ def _stock_loss(
     x: torch.Tensor,
     labels: torch.Tensor,
 ) -> tuple[float, float]:
-    from ortmetrics._data.arrays import gpu_value
+    from ortmetrics._runtime.arrays import gpu_value
 
     stock = parse(
         f"g ({inputs}, int64[N] labels) => ({kind} loss) "

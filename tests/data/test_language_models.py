@@ -9,13 +9,13 @@ import pytest
 from scipy.special import log_softmax
 
 import ortmetrics as om
-from ortmetrics._data import running_text, windows
-from ortmetrics._data.arrays import object_array
 from ortmetrics._data.chunks import Chunk
-from ortmetrics._data.tokenizer import Tokenizer
-from ortmetrics._data.tokenizer_files import tokenizer_files
+from ortmetrics._data.text import running_text, windows
+from ortmetrics._data.text.tokenizer import Tokenizer
+from ortmetrics._data.text.tokenizer_files import tokenizer_files
 from ortmetrics._options import Options
-from ortmetrics._subject import Subject
+from ortmetrics._runtime.arrays import object_array
+from ortmetrics._tasks.subject import Subject
 from support.models import counts, language_model, parse, save, scores_of, word_tokenizer
 
 IDS = np.random.default_rng(0).integers(2, 300, size=101)

@@ -7,13 +7,13 @@ import pyarrow as pa
 import pytest
 
 import ortmetrics as om
-from ortmetrics._data.arrays import object_array
 from ortmetrics._data.chunks import Chunk
-from ortmetrics._data.tokenizer import Tokenizer
-from ortmetrics._data.tokenizer_files import tokenizer_files
-from ortmetrics._data.tokens import TextEncoder, padded_ids, padding_changes_results
+from ortmetrics._data.text.tokenizer import Tokenizer
+from ortmetrics._data.text.tokenizer_files import tokenizer_files
+from ortmetrics._data.text.tokens import TextEncoder, padded_ids, padding_changes_results
 from ortmetrics._options import Options
-from ortmetrics._subject import Subject
+from ortmetrics._runtime.arrays import object_array
+from ortmetrics._tasks.subject import Subject
 from support.models import counts, language_model, parse, save, word_tokenizer
 
 WORDS = ["a", "b", "c", "<s>"]  # ids 2 to 5

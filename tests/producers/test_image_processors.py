@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import ortmetrics as om
-from ortmetrics._data.image_processors import MODEL_TYPES, PROCESSORS
+from ortmetrics._data.images.processors import MODEL_TYPES, PROCESSORS
 from support.images import fed, mean_model, reader_and_chunks
 from support.models import counts, parse, save
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import ortmetrics as om
-from ortmetrics._data import decoder, model_types, tokenizer_files
-from ortmetrics._data.arrays import object_array
 from ortmetrics._data.chunks import Chunk
-from ortmetrics._data.tokens import TextEncoder, padded_ids
+from ortmetrics._data.text import decoder, model_types, tokenizer_files
+from ortmetrics._data.text.tokens import TextEncoder, padded_ids
 from ortmetrics._options import Options
-from ortmetrics._subject import Input, Subject
+from ortmetrics._runtime.arrays import object_array
+from ortmetrics._tasks.subject import Input, Subject
 from support.models import counts, parse, save
 
 torch = pytest.importorskip("torch")

@@ -5,7 +5,7 @@ import numpy as np
 from ortmetrics._data.inputs import InputReader
 from ortmetrics._data.sources import open_data
 from ortmetrics._options import Options
-from ortmetrics._subject import Subject
+from ortmetrics._tasks.subject import Subject
 from support.models import parse
 
 

@@ -54,7 +54,7 @@ def evaluate(
     **flags: Any,
 ) -> None:
     """Score a model on a data set."""
-    from ortmetrics._report.per_sample import NOT_WRITTEN
+    from ortmetrics._engine.per_sample import NOT_WRITTEN
 
     if html:
         import_extra("jinja2", "html"), import_extra("matplotlib", "html")

@@ -8,8 +8,8 @@ import onnx
 import onnxruntime as ort
 
 import ortmetrics
-from ortmetrics._library import build_info, library_path
-from ortmetrics._runtime import cuda_problem
+from ortmetrics._runtime.library import build_info, library_path
+from ortmetrics._runtime.probe import cuda_problem
 
 
 def installation() -> dict[str, Any]:

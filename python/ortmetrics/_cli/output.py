@@ -66,7 +66,7 @@ def deliver(result: Any, json_path: str | None, html: Path | None = None) -> boo
 
 
 def _show_json(result: Any) -> None:
-    from ortmetrics._report.storage import json_pieces
+    from ortmetrics._results.storage import json_pieces
 
     with writing("standard output"):
         _write(sys.stdout, chain(json_pieces(result.content()), ["\n"]))

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from ortmetrics._data import decoder
 from ortmetrics._data.batches import frozen_batch
-from ortmetrics._data.tokens import padding_changes_results
+from ortmetrics._data.text import decoder
+from ortmetrics._data.text.tokens import padding_changes_results
 from ortmetrics._errors import OptionError
-from ortmetrics._graph import hazards
-from ortmetrics._subject import Subject
+from ortmetrics._model import hazards
+from ortmetrics._tasks.subject import Subject
 
 _INPUT_BYTES = 20 << 20
 _SCORE_BYTES = 256 << 20

@@ -8,15 +8,15 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from ortmetrics._data import decoder
-from ortmetrics._data.arrays import Column, on_host
 from ortmetrics._data.chunks import Chunk, Stream
 from ortmetrics._data.inputs import InputReader
 from ortmetrics._data.labels import DEFAULT_NAMES, LabelReader, find_column, require_column
-from ortmetrics._data.token_rows import check_lengths, laid_out
+from ortmetrics._data.text import decoder
+from ortmetrics._data.text.token_rows import check_lengths, laid_out
 from ortmetrics._data.values import Numbers, holds_lists, stacked
 from ortmetrics._errors import OptionError
-from ortmetrics._subject import Subject
+from ortmetrics._runtime.arrays import Column, on_host
+from ortmetrics._tasks.subject import Subject
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ortmetrics._data.arrays import Column, is_on_gpu
 from ortmetrics._errors import DataError
+from ortmetrics._runtime.arrays import Column, is_on_gpu
 
 MAX_SAMPLE_BYTES = 1 << 30  # for one sample that a file declares or compresses
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ortmetrics._errors import DataError, listing
-from ortmetrics._subject import Subject
+from ortmetrics._tasks.subject import Subject
 
 _WHOLE = re.compile(r"([-+]?[0-9]{1,18})(?:[.,]0{0,2})?")
 _SET_CLASSES = "set classes to the data's names in the model's order"

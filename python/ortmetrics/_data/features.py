@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Iterable, Sequence, Set
 
-from ortmetrics._data.arrays import Column, dtype_of
 from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.labels import require_column
 from ortmetrics._data.values import holds_lists
 from ortmetrics._errors import DataError, OptionError, listing
 from ortmetrics._options import Options
-from ortmetrics._subject import Input
+from ortmetrics._runtime.arrays import Column, dtype_of
+from ortmetrics._tasks.subject import Input
 
 _PLAIN_ID = re.compile(r"_?id|idx|index|u?uid|row[ _.]?(id|number|names?)|unnamed: \d+", re.I)
 _COMPOUND_ID = re.compile(r".*([ _.-](?i:id)|[a-z]I[dD])|(?i:id)[ _.-].*")  # as in PassengerId

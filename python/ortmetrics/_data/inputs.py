@@ -7,19 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ortmetrics._data import decoder, features
-from ortmetrics._data.arrays import Column, dtype_of, on_host
+from ortmetrics._data import features
 from ortmetrics._data.chunks import Chunk
-from ortmetrics._data.image_files import holds_images
+from ortmetrics._data.images.files import holds_images
+from ortmetrics._data.images.pixels import Pixels, open_pixels
 from ortmetrics._data.labels import require_column
-from ortmetrics._data.model_types import is_encoder
-from ortmetrics._data.pixels import Pixels, open_pixels
-from ortmetrics._data.token_rows import check_lengths
-from ortmetrics._data.tokens import TextEncoder, padded_ids, padding_settings, refuse_padded_ids
+from ortmetrics._data.text import decoder
+from ortmetrics._data.text.model_types import is_encoder
+from ortmetrics._data.text.token_rows import check_lengths
+from ortmetrics._data.text.tokens import (
+    TextEncoder,
+    padded_ids,
+    padding_settings,
+    refuse_padded_ids,
+)
 from ortmetrics._data.values import Numbers, as_text, holds_lists, stacked
 from ortmetrics._errors import DataError, listing
-from ortmetrics._graph.categories import categories_of
-from ortmetrics._subject import Input, Subject
+from ortmetrics._model.categories import categories_of
+from ortmetrics._runtime.arrays import Column, dtype_of, on_host
+from ortmetrics._tasks.subject import Input, Subject
 
 
 class InputReader:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ortmetrics._class_names import given_classes
-from ortmetrics._data.arrays import Column, dtype_of, is_image, is_on_gpu, object_array, on_host
 from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.class_matching import Classes, whole_number
 from ortmetrics._data.values import TRUTH, Numbers, are_null, holds_lists, stacked
 from ortmetrics._errors import DataError, OptionError, listing
-from ortmetrics._subject import Subject
+from ortmetrics._runtime.arrays import Column, dtype_of, is_image, is_on_gpu, object_array, on_host
+from ortmetrics._tasks.class_names import given_classes
+from ortmetrics._tasks.subject import Subject
 
 DEFAULT_NAMES = ("label", "labels")
 _INT64 = np.dtype(np.int64)

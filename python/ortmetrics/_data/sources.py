@@ -7,24 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ortmetrics._data import (
-    arrow,
-    delimited,
-    hugging_face,
-    image_files,
-    numpy_files,
-    records,
-    shards,
-)
-from ortmetrics._data.arrays import is_image
 from ortmetrics._data.batch_size import default_batch_size
 from ortmetrics._data.chunks import Chunk, Stream, limited, rebatched
 from ortmetrics._data.features import listed_features
-from ortmetrics._data.in_memory import open_in_memory
+from ortmetrics._data.formats import arrow, delimited, hugging_face, numpy_files, records, shards
+from ortmetrics._data.formats.in_memory import open_in_memory
+from ortmetrics._data.images import files as image_files
 from ortmetrics._data.labels import DEFAULT_NAMES
-from ortmetrics._data.windows import Text, is_running_text, open_text, open_text_column
+from ortmetrics._data.text.windows import Text, is_running_text, open_text, open_text_column
 from ortmetrics._errors import DataError, OptionError
-from ortmetrics._subject import Subject
+from ortmetrics._runtime.arrays import is_image
+from ortmetrics._tasks.subject import Subject
 
 _FORMATS = (
     ".npz, .npy, .parquet, .jsonl, .json, .csv, .tsv or .txt files, "

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 from numpy.typing import DTypeLike
-
-from ortmetrics.ops import DOMAIN
 
 BOOL = ir.DataType.BOOL
 DOUBLE = ir.DataType.DOUBLE
@@ -65,29 +63,6 @@ class Builder:
         if dtype is None and inputs and inputs[0]:
             dtype = inputs[0].value.dtype
         return self.node(op, inputs, [dtype], **attributes)[0]
-
-    def custom(
-        self,
-        op: str,
-        inputs: Sequence[Tensor],
-        outputs: dict[str, tuple[ir.DataType, int]],
-        wanted: Collection[str] | None = None,
-        **attributes: Any,
-    ) -> dict[str, Tensor]:
-        """One of our ops, with the type and rank of each output, which some providers insist on.
-
-        The outputs that are not wanted are left out.
-        """
-        tensors = self.node(
-            op, inputs, [dtype for dtype, _ in outputs.values()], DOMAIN, **attributes
-        )
-        made = {
-            name: tensor.declared([None] * rank)
-            for (name, (_, rank)), tensor in zip(outputs.items(), tensors, strict=True)
-        }
-        for name in made.keys() - (made if wanted is None else wanted):
-            made.pop(name).value.name = ""
-        return made
 
     def wrap(self, value: ir.Value) -> Tensor:
         """A value that the graph already has."""

@@ -9,7 +9,6 @@ from onnx_ir.passes.common import RemoveUnusedFunctionsPass, RemoveUnusedNodesPa
 
 from ortmetrics._errors import ModelError
 from ortmetrics._graph.builder import Builder, Tensor
-from ortmetrics.ops import DOMAIN
 
 OLDEST_OPSET = 9  # Where, and comparisons of integers
 
@@ -56,8 +55,9 @@ def extend(
     model.graph.inputs.extend(tensor.value for tensor in inputs)
     model.graph.extend(builder.nodes)
     model.graph.outputs.extend(tensor.value for tensor in outputs)
-    model.opset_imports[DOMAIN] = 1
     prune(model)
+    for node in model.graph.all_nodes():
+        model.opset_imports.setdefault(node.domain, 1)
 
 
 def prune(model: ir.Model) -> None:
@@ -70,6 +70,14 @@ def drop_unused_inputs(model: ir.Model) -> None:
     """ONNX Runtime demands every input, whether or not a node reads it."""
     inputs = model.graph.inputs
     inputs[:] = [v for v in inputs if v.uses() or v.is_graph_output() or v.is_initializer()]
+
+
+def raise_ir_version(model: ir.Model, version: int) -> None:
+    if model.ir_version < 4:
+        # Up to version 3 every weight is listed as an input. Later, that makes it variable.
+        for value in [value for value in model.graph.inputs if value.is_initializer()]:
+            model.graph.inputs.remove(value)
+    model.ir_version = max(model.ir_version, version)
 
 
 def with_usable_opset(proto: onnx.ModelProto) -> onnx.ModelProto:

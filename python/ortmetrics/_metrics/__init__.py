@@ -1,0 +1,1 @@
+"""From row facts to sums, and from sums to values and intervals."""

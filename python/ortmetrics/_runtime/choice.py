@@ -8,10 +8,10 @@ from typing import Any
 import onnx_ir as ir
 import onnxruntime as ort
 
-from ortmetrics._data.arrays import gpu_index, is_on_gpu
 from ortmetrics._errors import DeviceError, OptionError, listing
 from ortmetrics._options import Options
 from ortmetrics._runtime import probe
+from ortmetrics._runtime.arrays import gpu_index, is_on_gpu
 from ortmetrics._runtime.device import CPU, CUDA, NUMBERED, TENSORRT, Device, ProviderOptions
 from ortmetrics._runtime.providers import device_index, listed_providers, options_by_provider
 from ortmetrics._runtime.session_options import check_session_options

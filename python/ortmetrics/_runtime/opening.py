@@ -10,7 +10,6 @@ import onnxruntime as ort
 
 from ortmetrics._errors import DeviceError, Error, ModelError, OptionError, import_extra
 from ortmetrics._graph.storage import inline_weights_of_nodes, weight_locations
-from ortmetrics._library import FATAL_ONLY, session_options
 from ortmetrics._runtime.device import CUDA, Device
 from ortmetrics._runtime.fallback import (
     RECORD_ASSIGNMENT,
@@ -18,6 +17,7 @@ from ortmetrics._runtime.fallback import (
     fallback_notes,
     nodes_that_read_data,
 )
+from ortmetrics._runtime.library import FATAL_ONLY, session_options
 from ortmetrics._runtime.messages import captured_log, plain, without_source
 from ortmetrics._runtime.providers import refuse_unsafe
 from ortmetrics._runtime.session_options import (

@@ -11,8 +11,8 @@ from pathlib import Path
 import onnx
 import onnxruntime as ort
 
-from ortmetrics._library import build_info, library_path
 from ortmetrics._runtime.device import CUDA
+from ortmetrics._runtime.library import build_info, library_path
 from ortmetrics._runtime.messages import captured_log, plain, without_source
 from ortmetrics.ops import DOMAIN
 

@@ -10,11 +10,11 @@ import onnx
 import onnx_ir as ir
 import onnxruntime as ort
 
-from ortmetrics._data.arrays import gpu_index, gpu_value, is_on_gpu, on_host, using_gpu_of
 from ortmetrics._errors import DeviceError, ModelError
-from ortmetrics._graph.portable import raise_ir_version
+from ortmetrics._graph.editing import raise_ir_version
 from ortmetrics._graph.storage import to_proto
 from ortmetrics._runtime import probe
+from ortmetrics._runtime.arrays import gpu_index, gpu_value, is_on_gpu, on_host, using_gpu_of
 from ortmetrics._runtime.device import TENSORRT, Device
 from ortmetrics._runtime.messages import plain
 from ortmetrics._runtime.opening import open_session

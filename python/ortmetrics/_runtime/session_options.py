@@ -12,8 +12,8 @@ import onnx
 import onnxruntime as ort
 
 from ortmetrics._errors import OptionError
-from ortmetrics._library import session_options
 from ortmetrics._runtime.device import CPU
+from ortmetrics._runtime.library import session_options
 from ortmetrics._runtime.messages import captured_log
 
 WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"

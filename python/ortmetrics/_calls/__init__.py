@@ -1,0 +1,1 @@
+"""The public calls: each checks its options, and hands over to the engine."""

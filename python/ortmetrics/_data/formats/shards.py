@@ -1,0 +1,101 @@
+"""Streams a folder of Parquet files as one table."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+
+from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.formats.arrow import read_parquet
+from ortmetrics._data.images.decoding import SUFFIXES
+from ortmetrics._errors import DataError, listing
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+_SPLITS = {"train", "training", "test", "testing", "validation", "valid", "val", "dev", "eval"}
+_HUGGING_FACE_SHARD = re.compile(r"(.+)-\d{5}-of-\d{5}.*")  # starts with its split's name
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def parquet_shards(folder: Path) -> list[Path]:
+    """Empty for a folder of images, which may have a table of metadata among them."""
+    shards: list[Path] = []
+    visited = set()
+    for place, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
+        if (real := Path(place).resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(filter(_is_data, folders))
+        paths = [Path(place, name) for name in sorted(filter(_is_data, files))]
+        tables = [path for path in paths if path.suffix.lower() in PARQUET_SUFFIXES]
+        has_images = any(path.suffix.lower() in SUFFIXES for path in paths)
+        if has_images and (tables or Path(place) != folder):  # not just a README's figure
+            return []
+        shards += tables
+    return shards
+
+
+def _is_data(name: str) -> bool:
+    return not name.startswith((".", "_"))  # as Spark's _SUCCESS and _temporary
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def read_shards(folder: Path, shards: list[Path], batch_size: int) -> Iterator[Chunk]:
+    _refuse_mixed_splits(folder, shards)
+    sizes = [shard.stat().st_size for shard in shards]
+    total, done = sum(sizes), 0
+    expected: set[str] | None = None
+    for shard, size in zip(shards, sizes, strict=True):
+        partitions = _partitions(shard.relative_to(folder))
+        for chunk in read_parquet(shard, batch_size):
+            added = {
+                name: np.full(len(chunk), value, object)
+                for name, value in partitions.items()
+                if name not in chunk.columns
+            }
+            columns = chunk.columns | added
+            expected = expected or set(columns)
+            if different := expected ^ columns.keys():
+                raise DataError(
+                    f"{shard} and {shards[0]} are not shards of one table: only one has the "
+                    f"columns {listing(sorted(different))}"
+                )
+            before, after = chunk.progress or (0, 0)
+            yield dataclasses.replace(
+                chunk,
+                columns=columns,
+                progress=((done + before * size) / total, (done + after * size) / total),
+                # A partition's place among the features is lost, so it is never inferred as one.
+                index_columns=[*chunk.index_columns, *added],
+            )
+        done += size
+
+
+def _partitions(shard: Path) -> dict[str, str | None]:
+    """Folders such as "label=cat" stand for a column that their files leave out."""
+    pairs = [part.split("=", 1) for part in shard.parent.parts if "=" in part]
+    return {
+        unquote(key): None if value == _NULL_PARTITION else unquote(value) for key, value in pairs
+    }
+
+
+def _refuse_mixed_splits(folder: Path, shards: list[Path]) -> None:
+    examples: dict[frozenset[str], str] = {}
+    for shard in shards:
+        name = str(shard.relative_to(folder))
+        split = _SPLITS.intersection(re.findall("[a-z]+", name.lower()))
+        if match := _HUGGING_FACE_SHARD.fullmatch(shard.name):
+            split.add(match[1])
+        examples.setdefault(frozenset(split), name)
+    if len(examples) > 1:
+        raise DataError(
+            f"{folder} holds several splits, such as {listing(examples.values(), 3)}; "
+            "give one file, or a folder with the shards of only one split"
+        )

@@ -1,0 +1,106 @@
+"""Finds images: a folder for each class, a list of files, or a column of a table."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ortmetrics._data.chunks import Chunk, Stream
+from ortmetrics._data.images.decoding import SUFFIXES
+from ortmetrics._errors import DataError, listing
+from ortmetrics._runtime.arrays import is_image, object_array
+from ortmetrics._text_files import TextFile
+
+
+def open_image_folder(folder: Path) -> Stream:
+    """Without class folders, the images have no labels."""
+    classes = [entry for entry in _visible(folder) if entry.is_dir()]
+    names = [entry.name for entry in classes]
+    stream = Stream(iter([]), folder_classes=names or None)
+    if classes and (
+        loose := [f.name for f in _visible(folder) if _is_image_name(f.name) and f.is_file()]
+    ):
+        raise DataError(f"{folder} has images outside any class folder: {listing(loose, 3)}")
+    visited: dict[Path, Path] = {}
+    for entry in (folder, *classes):
+        _visit(entry, visited)
+    stream.chunks = _folder_chunks(folder, classes, visited, stream.notes)
+    return stream
+
+
+def read_image_list(path: Path) -> Iterator[Chunk]:
+    """Lines of "file label"."""
+    with TextFile(path) as file:
+        for number, line in enumerate(file.lines(), 1):
+            if not (cells := line.strip().rsplit(maxsplit=1)):
+                continue
+            if len(cells) != 2 or not _is_image_name(cells[0]):
+                raise DataError(
+                    f"{path}, line {number}: each line must be an image file and a label"
+                )
+            columns = {"image": object_array(cells[:1]), "label": object_array(cells[1:])}
+            yield Chunk(columns, [number], str(path), "line", (file.progress(),) * 2)
+
+
+def holds_images(column: Any) -> bool:
+    cell = column[0] if isinstance(column, np.ndarray) and column.ndim == 1 else None
+    if isinstance(cell, dict):  # Hugging Face's Parquet form
+        return "bytes" in cell
+    if isinstance(cell, str | Path):
+        return _is_image_name(str(cell))
+    return isinstance(cell, bytes) or is_image(cell)
+
+
+def _is_image_name(name: str) -> bool:
+    return Path(name.strip()).suffix.lower() in SUFFIXES
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted(
+        f for f in folder.iterdir() if not f.name.startswith(".") and f.name != "__MACOSX"
+    )
+
+
+def _visit(folder: Path, visited: dict[Path, Path]) -> None:
+    """`visited` maps each folder's real place to the path by which it was reached."""
+    real = folder.resolve()
+    if real in visited:
+        raise DataError(
+            f"{folder} and {visited[real]} are the same folder, so its images would count twice; "
+            "remove the link"
+        )
+    if visited and folder.parent.resolve().is_relative_to(real):
+        raise DataError(f"{folder} links to a folder that holds it; remove the link")
+    visited[real] = folder
+
+
+def _files_under(folder: Path, visited: dict[Path, Path]) -> Iterator[Path]:
+    for entry in _visible(folder):
+        if entry.is_dir():
+            _visit(entry, visited)
+            yield from _files_under(entry, visited)
+        else:
+            yield entry
+
+
+def _folder_chunks(
+    root: Path, classes: list[Path], visited: dict[Path, Path], notes: list[str]
+) -> Iterator[Chunk]:
+    done = skipped = 0
+    examples: list[str] = []
+    for position, folder in enumerate(classes or [root]):
+        files = list(_files_under(folder, visited))
+        images = [file for file in files if _is_image_name(file.name)]
+        if others := [file.name for file in files if not _is_image_name(file.name)]:
+            skipped, examples = skipped + len(others), (examples + others)[:3]
+            notes[:] = [note for note in notes if not note.startswith("Skipped")]
+            notes.append(
+                f"Skipped {skipped} files that are not images, such as {listing(examples)}"
+            )
+        columns = {"image": object_array(images)}
+        if classes:
+            columns["label"] = object_array([folder.name] * len(images))
+        progress = (position / max(len(classes), 1), (position + 1) / max(len(classes), 1))
+        yield Chunk(columns, range(done, done + len(images)), str(root), "image", progress)
+        done += len(images)

@@ -1,0 +1,136 @@
+"""Rows of text, or of token ids, as the padded arrays that a model takes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.text import decoder
+from ortmetrics._data.text.columns import choose_text_columns, texts_in
+from ortmetrics._data.text.model_types import context_length
+from ortmetrics._data.text.padding import Padding, notices_padding, padding_side
+from ortmetrics._data.text.tokenizer import Tokenizer
+from ortmetrics._data.text.tokenizer_files import tokenizer_files
+from ortmetrics._tasks.subject import Subject
+
+
+def padding_changes_results(subject: Subject) -> bool:
+    """Whether a row's score can depend on the lengths of the other rows in its batch."""
+    tokens, options = decoder.token_input(subject.inputs), subject.options
+    if tokens is None or tokens.size(1):
+        return False
+    has_mask = any(spec.name == "attention_mask" for spec in subject.inputs)
+    is_padded = tokens.name == "input_ids" or has_mask or options.tokenizer or options.text_columns
+    return bool(is_padded) and notices_padding(subject)
+
+
+class TextEncoder:
+    def __init__(
+        self, subject: Subject, chunk: Chunk, spare: list[str], length: int | None
+    ) -> None:
+        """`spare` are the columns with no other use. `length` is the model's, if it is fixed."""
+        self._subject, self._length = subject, length
+        self._columns = choose_text_columns(subject, chunk, spare)
+        self._files = tokenizer_files(subject)
+        self._tokenizer = Tokenizer(self._files)
+        limits = [length, self._files.longest, context_length(subject)]
+        self._longest = min(filter(None, limits), default=None)
+        self._truncated = 0
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        settings = padding_settings(self._subject) | {"text_columns": self._columns}
+        if self._longest and self._files.truncation_side == "left":
+            settings["truncation_side"] = "left"
+        return settings
+
+    @property
+    def notes(self) -> list[str]:
+        if not self._truncated:
+            return []
+        return [f"{self._truncated:,} texts were cut to {self._longest} tokens"]
+
+    def encode(self, chunk: Chunk) -> dict[str, NDArray[Any]]:
+        encodings = self._encodings(chunk)
+        ids = [encoding.ids for encoding in encodings]
+        padding = Padding(self._subject, [len(row) for row in ids], self._length)
+        if self._files.passes_type_ids:
+            type_ids = padding.apply([encoding.type_ids for encoding in encodings], 0)
+        else:
+            type_ids = np.zeros(padding.mask.shape, np.int64)
+        return {
+            "input_ids": padding.apply(ids, padding.pad_id),
+            "attention_mask": padding.mask.astype(np.int64),
+            "token_type_ids": type_ids,
+        }
+
+    def _encodings(self, chunk: Chunk) -> list[Any]:
+        columns = [texts_in(chunk, name) for name in self._columns]
+        texts = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+        if self._longest is None:
+            return self._tokenizer.encode(texts)
+        # The library does not tell which texts it cut, so it is first allowed one token more.
+        encodings = self._tokenizer.encode(texts, self._longest + 1)
+        long_rows = [row for row, found in enumerate(encodings) if len(found) > self._longest]
+        shortened = self._tokenizer.encode([texts[row] for row in long_rows], self._longest)
+        for row, encoding in zip(long_rows, shortened, strict=True):
+            encodings[row] = encoding
+        self._truncated += sum(row < len(chunk) - chunk.padding for row in long_rows)
+        return encodings
+
+
+def padding_settings(subject: Subject) -> dict[str, Any]:
+    """What the report states of rows that were padded."""
+    path = tokenizer_files(subject).path
+    settings = {"tokenizer": str(path)} if path else {}
+    if padding_side(subject) == "left":
+        settings["padding_side"] = "left"
+    return settings
+
+
+def padded_ids(
+    subject: Subject,
+    rows: NDArray[Any],
+    length: int | None,
+    companions: Mapping[str, Any] | None = None,
+) -> dict[str, NDArray[Any]]:
+    """Lists of token ids as `input_ids` and `attention_mask`. `length` is the model's, if fixed.
+
+    `companions` are the data's own columns for other inputs. Those with a value for each token are
+    padded alike, and returned too.
+    """
+    lengths = _lengths(rows)
+    if lengths is None:  # the caller's conversion to numbers names the bad cell
+        return {"input_ids": rows}
+    padding = Padding(subject, lengths, length)
+    padded = {
+        "input_ids": padding.apply(list(rows), padding.pad_id),
+        "attention_mask": padding.mask,
+    }
+    for name, column in (companions or {}).items():
+        padded[name] = padding.apply(column, 0) if _lengths(column) == lengths else column
+    return padded
+
+
+def refuse_padded_ids(subject: Subject, chunk: Chunk, rows: NDArray[Any]) -> None:
+    """Lists that come with no mask get one that attends to every id."""
+    if _lengths(rows) is None:
+        return
+    padding = [tokenizer_files(subject).pad_id or 0] * 2  # once may be an end-of-text token
+    for row, ids in enumerate(rows):
+        if padding in (list(ids[:2]), list(ids[-2:])):
+            raise chunk.error(
+                "the token ids seem to be padded already; give their attention_mask as a column",
+                row,
+            )
+
+
+def _lengths(rows: Any) -> list[int] | None:
+    """None unless every row is a flat list."""
+    try:
+        shapes = [np.shape(row) for row in rows]
+    except ValueError:  # lists within lists, of unequal length
+        return None
+    return [shape[0] for shape in shapes] if all(len(shape) == 1 for shape in shapes) else None

@@ -1,0 +1,1 @@
+"""Compiles models and metrics into graphs, and runs them over the data."""

@@ -1,0 +1,134 @@
+"""Writes each scored row's label, prediction, rank and loss as the run goes."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import csv, parquet
+
+from ortmetrics._data.batches import Batch
+from ortmetrics._errors import OptionError, printable
+from ortmetrics._files import Draft, check_outputs, writing
+from ortmetrics._options import PathLike
+from ortmetrics._runtime.arrays import on_host
+from ortmetrics._tasks.subject import Subject
+from ortmetrics.reference import IGNORED_RANK
+
+NOT_WRITTEN = "The per-sample file was not saved"  # how the report's note starts
+_ROWS_AT_ONCE = 1 << 17  # and so in a Parquet row group
+
+
+def per_sample_facts(subject: Subject) -> list[str]:
+    return ["rank", "prediction", *["nll"] * subject.scores.has_probabilities]
+
+
+class PerSampleWriter:
+    """A failure to write sets `problem`, and never ends the run, whose report is worth more."""
+
+    def __init__(self, path: Path, subject: Subject) -> None:
+        self.problem: str | None = None
+        self._path, self._offset, self._reads = path, subject.label_offset, subject.reads
+        self._as_parquet = path.suffix.lower() == ".parquet"
+        names = subject.class_names
+        self._names = names and pa.array(names if self._as_parquet else list(map(_inert, names)))
+        self._samples = 0
+        # Bytes, as an array for each batch of one row would be many times their size.
+        self._pending: dict[str, tuple[np.dtype[Any], bytearray]] = {}
+        self._pending_rows = 0
+        self._writer: Any = None
+        self._reads.check_output(path)
+        check_outputs([path])
+        with writing(path):
+            self._draft = Draft(path)
+
+    def write(self, batch: Batch, facts: Mapping[str, Any]) -> None:
+        if self.problem:
+            return
+        rank = facts["rank"].reshape(len(facts["rank"]), -1)
+        sample, position = np.nonzero(rank != IGNORED_RANK)
+        columns = {"sample": sample + self._samples}
+        if facts["rank"].ndim > 1:
+            columns["position"] = position
+        values = {**facts, "label": on_host(batch.labels).astype(np.int64) + self._offset}
+        for name, value in values.items():
+            columns[name] = value.reshape(rank.shape)[sample, position]
+        for name, column in columns.items():
+            self._pending.setdefault(name, (column.dtype, bytearray()))[1].extend(column.tobytes())
+        self._samples += len(batch.chunk)
+        self._pending_rows += len(sample)
+        if self._pending_rows >= _ROWS_AT_ONCE:
+            with self._noting_failure():
+                self._flush()
+
+    def finish(self) -> None:
+        if self.problem or not self._samples:
+            return
+        with self._noting_failure():
+            self._flush()
+            self._writer.close()
+            self._reads.check_output(self._path)  # the run may have come to read it
+            self._draft.commit()
+
+    def discard(self) -> None:
+        """Does nothing once the file is in place."""
+        if self._writer:
+            with contextlib.suppress(OSError, pa.ArrowException):
+                self._writer.close()
+        self._draft.discard()
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            with writing(self._path):
+                yield
+        except OptionError as error:
+            self.problem = f"{NOT_WRITTEN}: {error}"
+            self.discard()
+
+    def _flush(self) -> None:
+        if not self._pending:
+            return
+        table = self._table({n: np.frombuffer(b, dtype) for n, (dtype, b) in self._pending.items()})
+        self._pending, self._pending_rows = {}, 0
+        if self._writer is None:
+            open_writer = parquet.ParquetWriter if self._as_parquet else csv.CSVWriter
+            self._writer = open_writer(str(self._draft.path), table.schema)
+        self._writer.write_table(table)
+
+    def _table(self, rows: Mapping[str, NDArray[Any]]) -> pa.Table:
+        columns: dict[str, Any] = {n: rows[n] for n in ("sample", "position") if n in rows}
+        for name in ("label", "prediction"):
+            missing = rows[name] < 0
+            columns[name] = pa.array(rows[name] - self._offset, mask=missing)
+            if self._names:
+                unnamed = missing | (rows[name] >= len(self._names))
+                columns[f"{name}_name"] = self._names.take(pa.array(rows[name], mask=unnamed))
+        columns["rank"] = pa.array(rows["rank"], mask=rows["rank"] < 0)
+        return pa.table(columns | ({"nll": rows["nll"]} if "nll" in rows else {}))
+
+
+@contextlib.contextmanager
+def per_sample_file(path: PathLike | None, subject: Subject) -> Iterator[PerSampleWriter | None]:
+    """The writer's `problem` is final once the block has ended."""
+    if path is None:
+        yield None
+        return
+    writer = PerSampleWriter(Path(path), subject)
+    try:
+        yield writer
+        writer.finish()
+    finally:
+        writer.discard()
+    if writer.problem:
+        warnings.warn(writer.problem, stacklevel=5)  # the line that called evaluate
+
+
+def _inert(name: str) -> str:
+    """A terminal would act on a control character, and a spreadsheet on a formula."""
+    text = printable(name)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,109 @@
+"""The two graphs that are checked: the one that `evaluate` runs, and a stored graft."""
+
+import dataclasses
+from typing import Any, Protocol
+
+import numpy as np
+
+from ortmetrics._data.batches import Batch
+from ortmetrics._engine.graft import SUM_PREFIX
+from ortmetrics._engine.loop import Feed
+from ortmetrics._engine.scorer import Scorer
+from ortmetrics._engine.scoring import readable
+from ortmetrics._engine.validation.expected_rows import Array, tensors_to_fetch
+from ortmetrics._graph import editing, storage
+from ortmetrics._metrics.definitions import Metric, metrics_named
+from ortmetrics._metrics.sums import confusion_matrix
+from ortmetrics._model.manifest import Manifest
+from ortmetrics._runtime.device import Device
+from ortmetrics._runtime.session import Session
+from ortmetrics._tasks.subject import Subject
+
+
+@dataclasses.dataclass(frozen=True)
+class Outputs:
+    sums: dict[str, Any]  # with groups as the first axis, apart from the confusion matrix
+    values: dict[str, Any]  # of the scalar metrics
+    tensors: dict[str, Array]  # the model's own, which NumPy starts from
+
+
+class CheckedGraph(Protocol):
+    # A chunked head computes the scores apart from those that are fetched, and may round otherwise.
+    recomputes_scores: bool
+
+    def run(self, batch: Batch) -> Outputs: ...
+
+
+class EvaluatedGraph:
+    def __init__(self, subject: Subject, metrics: list[Metric], feed: Feed) -> None:
+        self._scorer = Scorer(subject, metrics, feed, exposed=tensors_to_fetch(subject))
+        self.recomputes_scores = self._scorer.settings["head"] == "chunked"
+
+    @np.errstate(all="ignore")
+    def run(self, batch: Batch) -> Outputs:
+        outputs, tensors = self._scorer.run(batch)
+        sums: dict[str, Any] = {}
+        totals: dict[str, Any] = {}
+        for block, output in zip(self._scorer.plan.blocks, outputs, strict=True):
+            if block.columns == ["confusion"]:
+                cells = output if block.listed else np.c_[np.arange(len(output)), output]
+                sums["confusion"] = _listed_confusion(cells, len(totals["support"]))
+                continue
+            groups = [len(batch.group_names)] if block.by_group else []
+            shaped = output.reshape(*groups, *[-1] * block.is_table, len(block.columns))
+            for position, name in enumerate(block.columns):
+                sums[name] = shaped[..., position]
+                totals[name] = sums[name].sum(0) if groups else sums[name]
+        values = {m.name: m.value(totals, np) for m in self._scorer.metrics if m.scalar}
+        return Outputs(sums, values, tensors)
+
+
+class StoredGraft:
+    recomputes_scores = False
+
+    def __init__(
+        self, model: storage.Model, subject: Subject, manifest: Manifest, device: Device
+    ) -> None:
+        self._subject, self._manifest = subject, manifest
+        proto, path, _ = storage.read_model(model)
+        storage.pin_weights(proto, path)
+        stored = storage.to_ir(proto)
+        by_name = {value.name: value for value in editing.all_values(stored)}
+        b = editing.new_builder(stored)
+        fetched = tensors_to_fetch(subject)
+        self._roles = list(fetched)
+        stored.graph.outputs[:] = [by_name[name] for name in manifest.outputs.values()]
+        editing.extend(stored, b, [], [readable(b.wrap(by_name[v.name])) for v in fetched.values()])
+        editing.drop_unused_inputs(stored)
+        self._session = Session(stored, device)
+
+    def run(self, batch: Batch) -> Outputs:
+        weights = None if batch.weights is None else batch.weights.astype(np.float32)
+        extras = {
+            "labels": self._as_stored(batch.labels),
+            "weights": weights,
+            "groups": batch.groups,
+        }
+        feeds = {name: extras[role] for role, name in self._manifest.inputs.items()}
+        outputs = self._session.run(batch.feeds[0] | feeds)
+        count = len(self._manifest.outputs)
+        named = dict(zip(self._manifest.outputs, outputs[:count], strict=True))
+        sums = {n.removeprefix(SUM_PREFIX): v for n, v in named.items() if n.startswith(SUM_PREFIX)}
+        if "confusion_cells" in sums:
+            cells = sums.pop("confusion_cells")
+            sums["confusion"] = _listed_confusion(cells, sums["support"].shape[-1])
+        values = {m.name: named[m.name] for m in metrics_named(self._manifest.metrics) if m.scalar}
+        return Outputs(sums, values, dict(zip(self._roles, outputs[count:], strict=True)))
+
+    def _as_stored(self, labels: Array) -> Array:
+        """A graft takes the model's own class ids, where it has them."""
+        subject = self._subject
+        if not (ids := subject.class_ids):
+            return labels
+        table = np.array([*ids, "" if isinstance(ids[0], str) else subject.ignore_index], object)
+        stored = table[np.where(labels == subject.ignore_index, -1, labels + subject.label_offset)]
+        return stored if isinstance(ids[0], str) else stored.astype(np.int64)
+
+
+def _listed_confusion(cells: Array, classes: int) -> Any:
+    return confusion_matrix(cells[:, 0].astype(np.int64), cells[:, 1], classes)

@@ -1,0 +1,1 @@
+"""A loaded model, the files beside it, and what its graph says."""

@@ -1,0 +1,58 @@
+"""Nodes that make a row's scores depend on more than that row."""
+
+import itertools
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+from ortmetrics._model import lineage
+
+# Each takes one scale from the whole batch.
+_DYNAMIC_QUANTIZERS = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
+_RANDOM = {"Bernoulli", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+
+
+def quantizes_each_batch(model: ir.Model) -> bool:
+    return any(node.op_type in _DYNAMIC_QUANTIZERS for node in _all_nodes(model))
+
+
+def normalizes_each_batch(model: ir.Model) -> bool:
+    return any(map(_is_training_batch_norm, _all_nodes(model)))
+
+
+def training_notes(model: ir.Model) -> list[str]:
+    """One for each kind of node that was exported in training mode."""
+    found: dict[str, list[ir.Node]] = {}
+    for node in _all_nodes(model):
+        if _is_training_batch_norm(node) or _is_training_dropout(node) or node.op_type in _RANDOM:
+            found.setdefault(node.op_type, []).append(node)
+    notes = []
+    for op, nodes in found.items():
+        name = nodes[0].name or nodes[0].outputs[0].name
+        others = f" (and {len(nodes) - 1} more)" if len(nodes) > 1 else ""
+        fault = "draws random numbers" if op in _RANDOM else "is in training mode"
+        notes.append(
+            f"The {op} node {name!r}{others} {fault}, which usually lowers accuracy; "
+            "export the model in evaluation mode"
+        )
+    return notes
+
+
+def _all_nodes(model: ir.Model) -> Iterator[ir.Node]:
+    functions = (function.all_nodes() for function in model.functions.values())
+    return itertools.chain(model.graph.all_nodes(), *functions)
+
+
+def _is_training_batch_norm(node: ir.Node) -> bool:
+    if node.op_type != "BatchNormalization":
+        return False
+    mode = node.attributes.get("training_mode")
+    # Before opset 14, the further outputs are what selects training.
+    return bool(mode.value) if mode else any(output.name for output in node.outputs[1:])
+
+
+def _is_training_dropout(node: ir.Node) -> bool:
+    if node.op_type != "Dropout" or len(node.inputs) < 3 or node.inputs[2] is None:
+        return False
+    ratio, training = (lineage.constant_of(value) for value in node.inputs[1:])
+    return training is not None and bool(training.any()) and (ratio is None or bool(ratio.any()))

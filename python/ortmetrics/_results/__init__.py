@@ -1,0 +1,1 @@
+"""Reports and comparisons: their data, their stored form and their renderings."""
