@@ -1,0 +1,48 @@
+"""AccuracyFromIndices: how many rows list their label."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ortmetrics._ops import arrays
+from ortmetrics._ops.accuracy import Accuracy, counted
+from ortmetrics._ops.nodes import FLOAT, INT64, Built, Input, Shape, make_node
+
+if TYPE_CHECKING:
+    from ortmetrics._ops.body import Body, Tensor
+
+
+def build(
+    indices: Input,
+    labels: Input,
+    outputs: Sequence[str] = ("accuracy", "correct", "total"),
+    *,
+    ignore_index: int = -100,
+    wait: bool = True,
+    name: str = "AccuracyFromIndices",
+) -> Built:
+    declared: list[tuple[int, Shape]] = [(FLOAT, []), (INT64, []), (INT64, [])]
+    attributes = {"ignore_index": ignore_index}
+    return make_node(
+        "AccuracyFromIndices", name, [indices, labels], outputs, declared, attributes, wait
+    )
+
+
+def compute(indices: ArrayLike, labels: ArrayLike, ignore_index: int = -100) -> Accuracy:
+    listed = np.asarray(indices, np.int64)
+    wanted = arrays.shaped_labels(labels, listed.shape, -1)
+    scored = wanted != ignore_index
+    arrays.check_range("label", wanted, scored, np.inf)
+    return counted(((listed == wanted[..., None]).any(-1) & scored).sum(), scored.sum())
+
+
+def portable(body: "Body") -> list["Tensor"]:
+    indices = body.inputs[0].astype(np.int64)
+    dims = indices.dims()
+    rows = body.ints(dims[:-1], 1).prod(keepdims=True)
+    labels = body.inputs[1].astype(np.int64).reshape(rows, 1)
+    scored = ~(labels == body.attribute("ignore_index", default=-100))
+    listed = body.count(indices.reshape(rows, dims[-1:]) == labels, 1, keepdims=True) > 0
+    return body.counts(scored & (labels < 0), body.count(scored & listed), body.count(scored))

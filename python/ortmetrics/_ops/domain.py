@@ -1,0 +1,25 @@
+"""The names and marks that every form of every op agrees on."""
+
+from typing import Literal, get_args
+
+from onnx import helper
+
+from ortmetrics._errors import OptionError, listing
+
+DOMAIN = "ai.ortmetrics"
+OPSET = helper.make_opsetid(DOMAIN, 1)
+MAX_TOP_KS = 256
+
+ScoreKind = Literal["logits", "log_probabilities", "probabilities"]
+SCORE_KINDS: tuple[str, ...] = get_args(ScoreKind)
+
+IGNORED_RANK = -1
+NAN_RANK = -2
+BAD_LABEL_RANK = -3
+POISON = -1  # in an integer output, where a float one has NaN
+
+
+def check_kind(kind: str) -> str:
+    if kind not in SCORE_KINDS:
+        raise OptionError(f"the kind of scores is {kind!r}; the choices are {listing(SCORE_KINDS)}")
+    return kind
