@@ -41,7 +41,31 @@ __all__ = [
 
 
 def with_functions(model: ModelProto) -> ModelProto:
-    """A copy of `model` that also runs without the library, on functions of standard ops."""
+    """Makes a model run without the library too, on functions of standard ops.
+
+    Args:
+        model: A model with `ai.ortmetrics` nodes. It is not changed.
+
+    Returns:
+        A copy with one model-local function for each op that it uses.
+
+    Raises:
+        OptionError: The model's opset is too old for an op, or two nodes of one op differ in form
+            or type and so cannot share a function.
+        ModelError: The model cannot be read.
+
+    Example:
+        >>> import ortmetrics as om
+        >>> from onnx import TensorProto, helper
+        >>> scores = helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["N", 10])
+        >>> labels = helper.make_tensor_value_info("labels", TensorProto.INT64, ["N"])
+        >>> node, outputs = om.ops.accuracy(scores, labels)
+        >>> graph = helper.make_graph([node], "example", [scores, labels], outputs)
+        >>> opsets = [helper.make_opsetid("", 18), om.ops.OPSET]
+        >>> model = om.ops.with_functions(helper.make_model(graph, opset_imports=opsets))
+        >>> [function.name for function in model.functions]
+        ['Accuracy']
+    """
     from ortmetrics._graph import storage
     from ortmetrics._ops.portable import embed_functions
 

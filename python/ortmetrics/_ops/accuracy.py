@@ -34,7 +34,32 @@ def build(
     wait: bool = True,
     name: str = "Accuracy",
 ) -> Built:
-    """A fourth output counts the rows that a tie decided, and a fifth those with a NaN."""
+    """Builds an `Accuracy` node, which counts the rows whose label is in the top k.
+
+    Args:
+        scores: The scores, by name or as a `ValueInfoProto`.
+        labels: The integer labels, shaped as the scores without `axis`, or with 1 there.
+        outputs: Names for the accuracy, the hits, the rows counted, the rows that a tie decided and
+            the rows with a NaN. Later ones may be left off, and "" skips one.
+        top_k: One k, which gives scalars, or a list of up to 256, which gives vectors.
+        axis: The class axis of the scores.
+        ignore_index: The label of rows that count nowhere.
+        wait: If false, a bad label on CUDA poisons the outputs instead of failing the run.
+        name: The node's name.
+
+    Returns:
+        The node, and the declarations of its outputs.
+
+    Raises:
+        OptionError: A k is below 1; `top_k` is empty or too long; `outputs` is a string, names
+            nothing or is too long; or an integer attribute is not an integer.
+
+    Example:
+        >>> import ortmetrics as om
+        >>> node, outputs = om.ops.accuracy("scores", "labels", top_k=[1, 5])
+        >>> node.op_type, [output.name for output in outputs]
+        ('Accuracy', ['accuracy', 'correct', 'total'])
+    """
     ks: Any = list(top_k) if isinstance(top_k, Sequence) else top_k
     per_k: Shape = [len(ks)] if isinstance(ks, list) else []
     check_top_k(ks if isinstance(ks, list) else [ks])
@@ -50,6 +75,31 @@ def compute(
     axis: int = -1,
     ignore_index: int = -100,
 ) -> Accuracy:
+    """Counts the rows whose label is in the top k.
+
+    Ties go to the lower index, and a row with a NaN is a miss.
+
+    Args:
+        scores: Scores of any rank.
+        labels: Integers, shaped as the scores without `axis`, or with 1 there.
+        top_k: One k, or a list of them.
+        axis: The class axis of the scores.
+        ignore_index: The label of rows that count nowhere.
+
+    Returns:
+        `accuracy` and `correct`, each shaped as `top_k`, and `total`. With no rows, the accuracy is
+        NaN.
+
+    Raises:
+        DataError: The labels are not integers, do not fit the scores' shape, or name no class.
+        OptionError: A k is below 1, or `axis` is out of range.
+
+    Example:
+        >>> import ortmetrics as om
+        >>> result = om.reference.accuracy([[1, 9, 0], [5, 3, 4]], [1, 2], top_k=[1, 2])
+        >>> result.accuracy.tolist(), result.correct.tolist(), int(result.total)
+        ([0.5, 1.0], [1, 2], 2)
+    """
     ks = top_k_array(top_k)
     rank = arrays.ranks(*arrays.labelled_rows(scores, labels, axis), ignore_index).ravel()
     correct = ((rank >= 0) & (rank < ks[..., None])).sum(-1)

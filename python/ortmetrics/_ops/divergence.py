@@ -30,6 +30,30 @@ def build(
     axis: int = -1,
     name: str = "Divergence",
 ) -> Built:
+    """Builds a `Divergence` node, which compares two models' scores row by row.
+
+    Args:
+        reference: The first model's scores, by name or as a `ValueInfoProto`.
+        candidate: The second model's, of the same shape.
+        outputs: Names for KL(reference || candidate), and for whether the argmaxes are equal. ""
+            skips one.
+        kind: "logits", "log_probabilities" or "probabilities".
+        axis: The class axis of the scores.
+        name: The node's name.
+
+    Returns:
+        The node, and the declarations of its outputs.
+
+    Raises:
+        OptionError: `kind` is unknown; `axis` is out of the scores' declared rank; `outputs` is a
+            string, names nothing or is too long; or an integer attribute is not an integer.
+
+    Example:
+        >>> import ortmetrics as om
+        >>> node, outputs = om.ops.divergence("fp32_logits", "int8_logits")
+        >>> node.op_type, [output.name for output in outputs]
+        ('Divergence', ['kl', 'agree'])
+    """
     shape = row_shape(reference, axis)
     attributes = {"scores": check_kind(kind), "axis": axis}
     declared = [(FLOAT, shape), (BOOL, shape)]
@@ -40,6 +64,28 @@ def build(
 def compute(
     reference: ArrayLike, candidate: ArrayLike, axis: int = -1, kind: ScoreKind = "logits"
 ) -> Divergence:
+    """Compares two models' scores row by row.
+
+    Args:
+        reference: The first model's scores, of any rank.
+        candidate: The second model's, of the same shape.
+        axis: The class axis of the scores.
+        kind: "logits", "log_probabilities" or "probabilities". Every kind is normalized.
+
+    Returns:
+        For each row: `kl`, which is KL(reference || candidate) in nats, and `agree`, whether the
+        argmaxes are equal. A NaN in either row gives NaN and false.
+
+    Raises:
+        DataError: The two shapes differ.
+        OptionError: `kind` is unknown, or `axis` is out of range.
+
+    Example:
+        >>> import ortmetrics as om
+        >>> kl, agree = om.reference.divergence([[1, 0]], [[0.5, 0.5]], kind="probabilities")
+        >>> round(kl.item(), 3), agree.item()
+        (0.693, True)
+    """
     a, b = arrays.classes_last(reference, axis), arrays.classes_last(candidate, axis)
     if a.shape != b.shape:
         raise DataError(f"reference is {np.shape(reference)}, but candidate {np.shape(candidate)}")

@@ -20,6 +20,22 @@ POISON = -1  # in an integer output, where a float one has NaN
 
 
 def check_kind(kind: str) -> str:
+    """Checks that a kind of scores is one of `SCORE_KINDS`.
+
+    Args:
+        kind: The name to check.
+
+    Returns:
+        `kind`, unchanged.
+
+    Raises:
+        OptionError: It is not one of them. The message lists the choices.
+
+    Example:
+        >>> import ortmetrics as om
+        >>> om.ops.check_kind("logits")
+        'logits'
+    """
     if kind not in SCORE_KINDS:
         raise OptionError(f"the kind of scores is {kind!r}; the choices are {listing(SCORE_KINDS)}")
     return kind

@@ -23,7 +23,30 @@ def build(
     axis: int = -1,
     name: str = "InTopK",
 ) -> Built:
-    """`k` is a number, or the tensor that holds it."""
+    """Builds an `InTopK` node, which follows TensorFlow: every tied class hits.
+
+    Args:
+        scores: The scores, by name or as a `ValueInfoProto`.
+        targets: The integer labels, shaped as the scores without `axis`, or with 1 there.
+        outputs: A list with the name of the one output.
+        k: A number, or the tensor that holds it.
+        axis: The class axis of the scores.
+        name: The node's name.
+
+    Returns:
+        The node, and the declarations of its outputs.
+
+    Raises:
+        OptionError: `axis` is out of the scores' declared rank; `outputs` is a string, names
+            nothing or is too long; or an integer attribute is not an integer.
+
+    Example:
+        >>> import ortmetrics as om
+        >>> list(om.ops.in_top_k("scores", "targets", k=5).node.input)
+        ['scores', 'targets']
+        >>> list(om.ops.in_top_k("scores", "targets", k="k").node.input)
+        ['scores', 'targets', 'k']
+    """
     inputs, attributes = [scores, targets], {"axis": axis}
     if isinstance(k, Input):
         inputs.append(k)
@@ -33,6 +56,27 @@ def build(
 
 
 def compute(scores: ArrayLike, targets: ArrayLike, k: int, axis: int = -1) -> Array:
+    """Says for each row whether fewer than k scores are above the target's, as TensorFlow does.
+
+    Args:
+        scores: Scores of any rank.
+        targets: Integers, shaped as the scores without `axis`, or with 1 there.
+        k: How many of the highest scores count as a hit.
+        axis: The class axis of the scores.
+
+    Returns:
+        A bool for each row. It is false if the target is out of range, if the row has a NaN or an
+        infinity, or if k is below 1.
+
+    Raises:
+        DataError: The targets are not integers, or do not fit the scores' shape.
+        OptionError: `axis` is out of range.
+
+    Example:
+        >>> import ortmetrics as om
+        >>> om.reference.in_top_k([[7, 7, 0], [7, 7, 0]], [1, 2], k=1).tolist()
+        [True, False]
+    """
     rows, wanted = arrays.labelled_rows(scores, targets, axis)
     in_range = (wanted >= 0) & (wanted < rows.shape[-1])
     above = (rows > arrays.score_at(rows, wanted)[..., None]).sum(-1)

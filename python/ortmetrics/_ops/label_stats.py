@@ -41,7 +41,34 @@ def build(
     wait: bool = True,
     name: str = "LabelStats",
 ) -> Built:
-    """A sixth output counts the scores strictly above the label's."""
+    """Builds a `LabelStats` node, which gives each row's rank, prediction and loss from one read.
+
+    Args:
+        scores: The scores, by name or as a `ValueInfoProto`.
+        labels: The integer labels, shaped as the scores without `axis`, or with 1 there.
+        outputs: Names for the rank, the ties, the prediction, the loss, the confidence and the
+            count of scores above the label's. Later ones may be left off, and "" skips one.
+        kind: "logits", "log_probabilities" or "probabilities".
+        axis: The class axis of the scores.
+        ignore_index: The label of rows that count nowhere.
+        wait: If false, a bad label on CUDA poisons the outputs instead of failing the run.
+        name: The node's name.
+
+    Returns:
+        The node, and the declarations of its outputs.
+
+    Raises:
+        OptionError: `kind` is unknown; `axis` is out of the scores' declared rank; `outputs` is a
+            string, names nothing or is too long; or an integer attribute is not an integer.
+
+    Example:
+        >>> import ortmetrics as om
+        >>> from onnx import TensorProto, helper
+        >>> scores = helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["N", 10])
+        >>> node, outputs = om.ops.label_stats(scores, "labels", ["rank", "", "", "nll"])
+        >>> [helper.printable_value_info(output) for output in outputs]
+        ['%rank[INT64, N]', '%nll[FLOAT, N]']
+    """
     shape = row_shape(scores, axis)
     declared = [(dtype, shape) for dtype in (INT64, INT64, INT64, FLOAT, FLOAT, INT64)]
     attributes = {"scores": check_kind(kind), "axis": axis, "ignore_index": ignore_index}
@@ -56,6 +83,33 @@ def compute(
     ignore_index: int = -100,
     kind: ScoreKind = "logits",
 ) -> LabelStats:
+    """Gives each row's rank, prediction and loss.
+
+    Args:
+        scores: Scores of any rank.
+        labels: Integers, shaped as the scores without `axis`, or with 1 there.
+        axis: The class axis of the scores.
+        ignore_index: The label of rows that count nowhere.
+        kind: "logits", "log_probabilities" or "probabilities". Only logits are normalized.
+
+    Returns:
+        For each row: the label's `rank`, the number of other classes that it `ties` with, the
+        `prediction`, the label's `nll`, and the prediction's probability as `confidence`. An
+        ignored row has `IGNORED_RANK`, 0, -1, 0 and 0. A row with a NaN has `NAN_RANK`, 0, -1, NaN
+        and NaN.
+
+    Raises:
+        DataError: The labels are not integers, do not fit the scores' shape, or name no class.
+        OptionError: `kind` is unknown, or `axis` is out of range.
+
+    Example:
+        >>> import ortmetrics as om
+        >>> stats = om.reference.label_stats([[0.25, 0.5, 0.25]], [2], kind="probabilities")
+        >>> stats.rank.tolist(), stats.ties.tolist(), stats.prediction.tolist()
+        ([2], [1], [1])
+        >>> round(stats.nll.item(), 3), stats.confidence.item()
+        (1.386, 0.5)
+    """
     rows, wanted = arrays.labelled_rows(scores, labels, axis)
     rank = arrays.ranks(rows, wanted, ignore_index)
     logs = np.log(rows) if check_kind(kind) == "probabilities" else rows
@@ -78,7 +132,26 @@ def compute(
 def scores_above(
     scores: ArrayLike, labels: ArrayLike, axis: int = -1, ignore_index: int = -100
 ) -> Array:
-    """The sixth output of LabelStats: the rank if the label won every tie."""
+    """Gives the sixth output of `LabelStats`: the rank if the label won every tie.
+
+    Args:
+        scores: Scores of any rank.
+        labels: Integers, shaped as the scores without `axis`, or with 1 there.
+        axis: The class axis of the scores.
+        ignore_index: The label of rows that count nowhere.
+
+    Returns:
+        For each row, the number of scores above the label's, or `IGNORED_RANK` or `NAN_RANK`.
+
+    Raises:
+        DataError: The labels are not integers, do not fit the scores' shape, or name no class.
+        OptionError: `axis` is out of range.
+
+    Example:
+        >>> import ortmetrics as om
+        >>> om.reference.scores_above([[1, 2, 1]], [2]).tolist()
+        [1]
+    """
     rows, wanted = arrays.labelled_rows(scores, labels, axis)
     rank = arrays.ranks(rows, wanted, ignore_index)
     return np.where(rank >= 0, (rows > arrays.score_at(rows, wanted)[..., None]).sum(-1), rank)

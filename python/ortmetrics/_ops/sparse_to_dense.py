@@ -28,7 +28,35 @@ def build(
     wait: bool = True,
     name: str = "SparseToDense",
 ) -> Built:
-    """`values` must carry its type, which the output takes."""
+    """Builds a `SparseToDense` node, which adds each row of values to the row that its index names.
+
+    Args:
+        indices: The indices, `[n]`, by name or as a `ValueInfoProto`.
+        values: The values, `[n, ...]`. They must carry their type, which the output takes.
+        outputs: A list with the name of the one output.
+        shape_source: A tensor whose first dimension the output takes.
+        output_first_dim: The output's first dimension. With 0 and no `shape_source`, it is the
+            largest index + 1.
+        deterministic: If false, float sums on CUDA may use atomics, and differ between runs.
+        wait: If false, a bad index on CUDA poisons the outputs instead of failing the run.
+        name: The node's name.
+
+    Returns:
+        The node, and the declarations of its outputs.
+
+    Raises:
+        OptionError: `values` is only a name; `output_first_dim` is negative, or comes with
+            `shape_source`; `outputs` is a string, names nothing or is too long; or an integer
+            attribute is not an integer.
+
+    Example:
+        >>> import ortmetrics as om
+        >>> from onnx import TensorProto, helper
+        >>> values = helper.make_tensor_value_info("values", TensorProto.FLOAT, ["N", 3])
+        >>> node, outputs = om.ops.sparse_to_dense("indices", values, output_first_dim=10)
+        >>> helper.printable_value_info(outputs[0])
+        '%dense[FLOAT, 10x3]'
+    """
     if not isinstance(values, ValueInfoProto):
         raise OptionError("values must be a ValueInfoProto, because the output takes its type")
     if output_first_dim < 0:
@@ -49,6 +77,27 @@ def compute(
     shape_source: ArrayLike | None = None,
     output_first_dim: int = 0,
 ) -> Array:
+    """Adds each row of values to the output row that its index names.
+
+    Args:
+        indices: Integers, `[n]`.
+        values: The rows to add, `[n, ...]`.
+        shape_source: An array whose first dimension the output takes.
+        output_first_dim: The output's first dimension. With 0 and no `shape_source`, it is the
+            largest index + 1.
+
+    Returns:
+        The sums, in the type of `values`.
+
+    Raises:
+        DataError: The shapes do not fit, or an index is out of range.
+        OptionError: Both `shape_source` and `output_first_dim` are given.
+
+    Example:
+        >>> import ortmetrics as om
+        >>> om.reference.sparse_to_dense([2, 0, 2], [1, 10, 100], output_first_dim=4).tolist()
+        [10, 0, 101, 0]
+    """
     where, addends = np.asarray(indices), np.asarray(values)
     if where.ndim != 1 or addends.shape[:1] != where.shape:
         raise DataError(f"indices of shape {where.shape} do not fit values {addends.shape}")
