@@ -1,14 +1,17 @@
-"""Writes the tables and the chart of docs/performance.md from saved benchmark results."""
+"""Writes docs/benchmarks.md, and the chart of docs/performance.md, from saved benchmark results."""
 
 import argparse
 import json
-import re
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
 DOCS = Path(__file__).parents[2] / "docs"
+INTRODUCTION = """# Benchmark results
+
+`scripts/benchmarks/publish.py` writes this page. [Performance](performance.md#method) has the
+command, how each case is timed, and what the columns mean."""
 
 Run = dict[str, Any]
 
@@ -60,9 +63,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, nargs="+", help="from --json, one for each machine")
     runs = [json.loads(path.read_text()) for path in parser.parse_args().results]
-    page = DOCS / "performance.md"
-    text = re.split(r"(?<=<!-- generated -->\n)", page.read_text())[0]
-    page.write_text(text + "\n" + "\n\n".join(map(section, runs)) + "\n")
+    page = "\n\n".join([INTRODUCTION, *map(section, runs)])
+    (DOCS / "benchmarks.md").write_text(page + "\n", encoding="utf-8")
     chart(runs)
 
 
