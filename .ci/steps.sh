@@ -16,6 +16,7 @@ python_lint() {
   ruff check .
   ruff format --check .
   mypy
+  lint-imports
 }
 
 cpu_only_wheel() {

@@ -1,124 +1,95 @@
-"""The keywords that attach, evaluate, compare and validate share."""
+"""How options are declared. Each part lists its own in a TypedDict, with an `Option` for each.
 
-from __future__ import annotations
+That one declaration gives the typed keyword, its checks, its help text and its flag. The modules
+that hold them import nothing heavy, so that `ortmetrics --help` is quick.
+"""
 
 import dataclasses
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar, cast
 
 from ortmetrics._errors import OptionError, listing
-from ortmetrics.ops import ScoreKind, check_kind
-
-if TYPE_CHECKING:
-    from onnxruntime import SessionOptions
-
-    from ortmetrics._data.images.preprocessing import Preprocessing
 
 PathLike = str | os.PathLike[str]
 
-# The options that decide what a graft computes. A grafted model remembers them.
-SCORING = ("output", "axis", "scores", "threshold", "ignore_index", "label_offset")
+_Options = TypeVar("_Options", bound=Mapping[str, Any])
+# Takes an option's name and value. Returns the value in its plain form, or raises.
+Check = Callable[[str, Any], Any]
 
-# What each option needs of the model and the data. A run states the options that it applied.
-_APPLIES_TO = {
-    "axis": "a tensor with a class axis",
-    "scores": "scores, not to a label, class ids or the margins behind a label",
-    "chunk_rows": "scores from a row-wise head; see the manual on chunked heads",
-    "label_column": "data with a column of labels",
-    "classes": "labels of classes",
-    "feature_columns": "a table whose columns form one input",
-    "text_columns": "a column of text that the model takes, or has tokenized",
-    "tokenizer": "text that has to be tokenized",
-    "preprocessing": "images and pixels",
-    "window": "running text: a .txt file, a text column, om.Text, or token ids",
-    "stride": "running text: a .txt file, a text column, om.Text, or token ids",
-    "shift_labels": "batches of token ids, for a model that scores each position",
-}
 
-_LEAST = {"batch_size": 1, "threads": 1, "limit": 1, "window": 2, "stride": 1, "chunk_rows": 0}
+def _any(name: str, value: Any) -> Any:
+    return value
 
 
 @dataclasses.dataclass(frozen=True)
-class Options:
-    """None means: infer it from the graph, or use the default. docs/python.md explains each."""
+class Option:
+    help: str
+    check: Check = _any
+    flag: Any = str  # what the command line reads it as, or None if it has no flag
+    metavar: str | None = None
+    second_flag: str | None = None
+    # For an option that a run may have no use for: what it needs of the model and the data.
+    applies_to: str | None = None
 
-    output: str | None = None
-    axis: int | None = None
-    scores: ScoreKind | None = None
-    threshold: float | None = None
-    ignore_index: int | None = None
-    label_offset: int | None = None
-    weights: str | None = None
-    group_by: str | None = None
 
-    batch_size: int | None = None
-    device: str | None = None
-    providers: Sequence[str | tuple[str, dict[str, Any]]] | None = None
-    provider_options: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
-    session_options: SessionOptions | None = None
-    threads: int | None = None
-    limit: int | None = None
-    chunk_rows: int | None = None
-    progress: bool = False
+def declared(kind: type) -> dict[str, Option]:
+    return {name: hint.__metadata__[0] for name, hint in kind.__annotations__.items()}
 
-    label_column: str | None = None
-    classes: Sequence[str | int] | PathLike | None = None
-    feature_columns: Sequence[str] | None = None
-    text_columns: Sequence[str] | None = None
-    tokenizer: PathLike | None = None
-    preprocessing: Preprocessing | PathLike | None = None
-    window: int | None = None
-    stride: int | None = None
-    shift_labels: bool | None = None
 
-    @classmethod
-    def from_keywords(cls, keywords: dict[str, Any], allowed: Sequence[str] = ()) -> Options:
-        allowed = allowed or [field.name for field in dataclasses.fields(cls)]
-        if unknown := keywords.keys() - set(allowed):
-            raise OptionError(
-                f"unknown option {listing(unknown)}; the choices are {listing(allowed, 99)}"
-            )
-        return cls(**keywords)
+def checked(kind: type[_Options], given: Mapping[str, Any]) -> _Options:
+    """The options that were given, in their plain forms. None is the same as leaving one out."""
+    options = declared(kind)
+    if unknown := given.keys() - options.keys():
+        raise OptionError(
+            f"unknown option {listing(unknown)}; the choices are {listing(options, 99)}"
+        )
+    plain = {n: options[n].check(n, value) for n, value in given.items() if value is not None}
+    return cast(_Options, plain)
 
-    def check_used(self, settings: Mapping[str, Any]) -> None:
-        """An option that is accepted and unused would make the user believe in another result."""
-        for name, applies_to in _APPLIES_TO.items():
-            value = getattr(self, name)
-            is_given = value is not None and not (name == "chunk_rows" and value == 0)
-            if is_given and settings.get(name) is None:
-                raise OptionError(f"{name} has no effect here: it applies only to {applies_to}")
 
-    def __post_init__(self) -> None:
-        for name in ("axis", "ignore_index", "label_offset", *_LEAST):
-            value = getattr(self, name)
-            if value is None:
-                continue
-            if not isinstance(value, Integral) or abs(int(value)) >= 2**62:
-                raise OptionError(f"{name} is {value!r}, but must be an integer below 2**62")
-            if name in _LEAST and int(value) < _LEAST[name]:
-                raise OptionError(f"{name} is {value}, but must be at least {_LEAST[name]}")
-            object.__setattr__(self, name, int(value))
-        if isinstance(self.label_column, Integral):  # a position, as in a CSV with no header
-            object.__setattr__(self, "label_column", str(self.label_column))
-        if not isinstance(self.tokenizer, str | os.PathLike | None):
-            raise OptionError(f"tokenizer must be a path, not {type(self.tokenizer).__name__}")
-        kind = type(self.preprocessing).__name__
-        if not isinstance(self.preprocessing, str | os.PathLike | None) and kind != "Preprocessing":
-            raise OptionError(f"preprocessing must be a path or om.Preprocessing, not {kind}")
-        for name in ("output", "weights", "group_by", "label_column", "device"):
-            if not isinstance(getattr(self, name), str | None):
-                raise OptionError(
-                    f"{name} must be a name, not {type(getattr(self, name)).__name__}"
-                )
-        if self.threshold is not None:
-            if not isinstance(self.threshold, Real) or math.isnan(self.threshold):
-                raise OptionError(f"threshold is {self.threshold!r}, but must be a number")
-            object.__setattr__(self, "threshold", float(self.threshold))
-        if self.scores is not None:
-            check_kind(self.scores)
-        for name in ("text_columns", "feature_columns"):
-            if isinstance(columns := getattr(self, name), str):
-                object.__setattr__(self, name, [columns])
+def part(kind: type[_Options], options: Mapping[str, Any]) -> _Options:
+    """Those that belong to one part."""
+    return cast(_Options, {name: options[name] for name in options.keys() & declared(kind).keys()})
+
+
+def check_used(kind: type, given: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+    """A run states the options that it applied. Any other would be accepted and ignored."""
+    for name, option in declared(kind).items():
+        if option.applies_to and name in given and settings.get(name) is None:
+            raise OptionError(f"{name} has no effect here: it applies only to {option.applies_to}")
+
+
+def integer(least: int | None = None) -> Check:
+    def check(name: str, value: Any) -> int:
+        if not isinstance(value, Integral) or abs(int(value)) >= 2**62:
+            raise OptionError(f"{name} is {value!r}, but must be an integer below 2**62")
+        if least is not None and int(value) < least:
+            raise OptionError(f"{name} is {value}, but must be at least {least}")
+        return int(value)
+
+    return check
+
+
+def number(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or math.isnan(value):
+        raise OptionError(f"{name} is {value!r}, but must be a number")
+    return float(value)
+
+
+def text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise OptionError(f"{name} must be a name, not {type(value).__name__}")
+    return value
+
+
+def one_or_more(name: str, value: Any) -> Iterable[Any]:
+    return [value] if isinstance(value, str) else value
+
+
+def path(name: str, value: Any) -> PathLike:
+    if not isinstance(value, str | os.PathLike):
+        raise OptionError(f"{name} must be a path, not {type(value).__name__}")
+    return value

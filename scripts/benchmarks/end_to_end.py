@@ -16,8 +16,7 @@ import torch
 import ortmetrics as om
 from benchmarks.scores import make_scores, title
 from benchmarks.timing import Bench, Result, declare
-from ortmetrics._calls.evaluate import Evaluator
-from ortmetrics._options import Options
+from ortmetrics._engine.evaluation import Evaluation
 
 Batches = Sequence[dict[str, Any]]
 
@@ -34,9 +33,9 @@ def parse(text: str, **weights: Any) -> onnx.ModelProto:
     return model
 
 
-def evaluator(bench: Bench, model: Any, metrics: list[str], **options: Any) -> Evaluator:
-    return Evaluator(
-        model, metrics, Options(device=bench.device, threads=torch.get_num_threads(), **options)
+def evaluator(bench: Bench, model: Any, metrics: list[str], **options: Any) -> Evaluation:
+    return Evaluation(
+        [model], metrics, {"device": bench.device, "threads": torch.get_num_threads(), **options}
     )
 
 
@@ -160,7 +159,7 @@ def _measure(
         return int((scores.argmax(1) == batches[0]["labels"]).sum())
 
     assert (
-        abs(scorer.run(batches[:1])[0]["top1"].correct - by_numpy())
+        abs(scorer.run(batches[:1])["top1"].correct - by_numpy())
         <= batches[0]["labels"].size // 10_000
     )
     bare = bench.median([forward_passes(bench, session, batches)]) / len(batches)

@@ -1,4 +1,4 @@
-import dataclasses
+import inspect
 import json
 import os
 import signal
@@ -12,7 +12,6 @@ import typer
 
 import ortmetrics as om
 from ortmetrics import _cli
-from ortmetrics._options import Options
 from support.models import DIGITS, DIGITS_DATA, labelled, linear, save, scores_of
 
 # Sends the signal from inside the run, while the third batch is being read.
@@ -206,7 +205,9 @@ def test_a_signal_saves_the_result_so_far(tmp_path, number):
 
 def test_every_python_keyword_is_a_flag():
     commands = typer.main.get_command(_cli.app).commands
-    wanted = {field.name for field in dataclasses.fields(Options)} - {"progress"} | {"metrics"}
+    wanted = set(inspect.signature(om.validate).parameters) - {"model", "data"} - {"progress"} | {
+        "metrics"
+    }
     for name in ("evaluate", "compare", "validate"):
         flags = {flag for option in commands[name].params for flag in option.opts}
         assert {"--" + keyword.replace("_", "-") for keyword in wanted} <= flags

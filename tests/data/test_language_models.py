@@ -13,9 +13,8 @@ from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.text import running_text, windows
 from ortmetrics._data.text.tokenizer import Tokenizer
 from ortmetrics._data.text.tokenizer_files import tokenizer_files
-from ortmetrics._options import Options
 from ortmetrics._runtime.arrays import object_array
-from ortmetrics._tasks.subject import Subject
+from support.internals import described
 from support.models import counts, language_model, parse, save, scores_of, word_tokenizer
 
 IDS = np.random.default_rng(0).integers(2, 300, size=101)
@@ -113,7 +112,7 @@ def test_the_rows_of_a_text_column_are_joined_by_two_newlines(tmp_path):
         "invert": False,
     }
     word_tokenizer(["a", "b", "\n"], tmp_path, pre_tokenizer=each_character)
-    subject = Subject(save(language_model(), tmp_path), None, Options(window=50))
+    subject = described(save(language_model(), tmp_path), window=50)
     chunks = [chunk_of(text=rows, label=[0] * len(rows)) for rows in ([""], [], ["a\n", ""], ["b"])]
     stream = windows.open_text_column(iter(chunks), subject)
     (window,) = stream.chunks
@@ -127,7 +126,7 @@ def test_the_rows_of_a_text_column_are_joined_by_two_newlines(tmp_path):
 
 def test_a_text_column_is_streamed(tmp_path):
     word_tokenizer(WORDS, tmp_path)
-    subject = Subject(save(language_model(), tmp_path), None, Options(window=4))
+    subject = described(save(language_model(), tmp_path), window=4)
     endless = itertools.repeat(chunk_of(text=["w5 w6"] * 100))
     first = next(windows.open_text_column(endless, subject).chunks)
     assert first.columns["input_ids"].tolist() == [[5, 6, 5, 6]]
@@ -149,7 +148,7 @@ def test_a_text_column_is_streamed(tmp_path):
     ],
 )
 def test_which_tables_are_running_text(tmp_path, columns, options, config, wanted):
-    subject = Subject(save(language_model(), tmp_path, config), None, Options(**options))
+    subject = described(save(language_model(), tmp_path, config), **options)
     assert windows.is_running_text(chunk_of(**columns), subject) == wanted
 
 
@@ -194,7 +193,7 @@ def test_text_in_blocks_gets_the_ids_of_the_whole(tmp_path, monkeypatch, splitte
     monkeypatch.setattr(running_text, "_BLOCK_CHARACTERS", 300)
     monkeypatch.setattr(running_text, "_CONTEXT_CHARACTERS", 100)
     word_tokenizer([], tmp_path, model=merging_model(), pre_tokenizer=splitter)
-    subject = Subject(save(language_model(), tmp_path), None, Options())
+    subject = described(save(language_model(), tmp_path))
     tokenizer = Tokenizer(tokenizer_files(subject))
     pieces = running_text.pieces_of_string(text)
     blocks = [ids for ids, _ in running_text.tokenized(pieces, tokenizer)]

@@ -11,9 +11,8 @@ from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.text.tokenizer import Tokenizer
 from ortmetrics._data.text.tokenizer_files import tokenizer_files
 from ortmetrics._data.text.tokens import TextEncoder, padded_ids, padding_changes_results
-from ortmetrics._options import Options
 from ortmetrics._runtime.arrays import object_array
-from ortmetrics._tasks.subject import Subject
+from support.internals import described
 from support.models import counts, language_model, parse, save, word_tokenizer
 
 WORDS = ["a", "b", "c", "<s>"]  # ids 2 to 5
@@ -37,7 +36,7 @@ def classifier(folder, pooling=MASKED_SUM, length="T", config=None, **settings):
 
 
 def subject_of(path, **options):
-    return Subject(path, None, Options(**options))
+    return described(path, **options)
 
 
 def encoded(path, *columns, length=None):
@@ -219,7 +218,7 @@ def test_the_files_of_a_tokenizer_elsewhere_count_as_read(tmp_path):
     tokenizer_files(subject)
     for name in ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"):
         with pytest.raises(om.OptionError, match="overwrite an input"):
-            subject.reads.check_output(tmp_path / "other" / name)
+            subject.files.reads.check_output(tmp_path / "other" / name)
 
 
 # As transformers 5 encodes "Wörld's  12 日本".

@@ -10,9 +10,9 @@ import ortmetrics as om
 from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.text import decoder, model_types, tokenizer_files
 from ortmetrics._data.text.tokens import TextEncoder, padded_ids
-from ortmetrics._options import Options
+from ortmetrics._inputs import Input
 from ortmetrics._runtime.arrays import object_array
-from ortmetrics._tasks.subject import Input, Subject
+from support.internals import described
 from support.models import counts, parse, save
 
 torch = pytest.importorskip("torch")
@@ -39,7 +39,7 @@ CLASSIFIER = """g (int64[B, T] input_ids, int64[B, T] attention_mask) => (float[
 
 
 def subject_in(folder):
-    return Subject(save(parse(CLASSIFIER, table=np.ones((9, 2), "f4")), folder), None, Options())
+    return described(save(parse(CLASSIFIER, table=np.ones((9, 2), "f4")), folder))
 
 
 def download(name, folder):

@@ -1,5 +1,6 @@
 """Results add up only when the same weights ran in the same way."""
 
+import contextlib
 import json
 import shutil
 import threading
@@ -12,10 +13,6 @@ from onnxruntime.quantization import quantize_dynamic
 
 import ortmetrics as om
 from ortmetrics._model.fingerprint import Recipes
-from ortmetrics._options import Options
-from ortmetrics._results.report import Run
-from ortmetrics._runtime.choice import choose_device
-from ortmetrics._tasks.subject import Subject
 from support.models import DIGITS, DIGITS_DATA, counts, labelled, linear, parse, save
 
 DATA = labelled(features=4)
@@ -138,11 +135,13 @@ def test_a_graft_that_was_changed_is_another_model(tmp_path):
 def test_the_progress_bar_does_not_wait_for_the_hash(monkeypatch):
     release, hashes = threading.Event(), Recipes.hashes
     monkeypatch.setattr(Recipes, "hashes", lambda *given: release.wait(60) and hashes(*given))
-    subject = Subject(linear(), None, Options(device="cpu"))
-    arguments = (subject, choose_device(subject.options, [subject.model]), {}, 0, True, [])
-    assert not Run.of(*arguments, wait=False).fingerprint
-    release.set()
-    assert Run.of(*arguments).fingerprint == scored(linear()).run.fingerprint
+
+    @contextlib.contextmanager
+    def bar(_wanted):
+        yield lambda *_shown: release.set()  # so a bar that waited for the hash would never show
+
+    monkeypatch.setattr("ortmetrics._engine.feed.progress_bar", bar)
+    assert scored(linear()).run.fingerprint
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ def test_an_interrupt_before_any_batch_keeps_the_old_per_sample_file(tmp_path, m
         raise KeyboardInterrupt
 
     (tmp_path / "rows.csv").write_text("old")
-    monkeypatch.setattr("ortmetrics._engine.loop.Feed.run", interrupt)
+    monkeypatch.setattr("ortmetrics._engine.feed.Feed.run", interrupt)
     with pytest.raises(om.Interrupted):
         om.evaluate(linear(), DATA, per_sample=tmp_path / "rows.csv")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

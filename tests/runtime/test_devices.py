@@ -15,11 +15,10 @@ import pytest
 
 import ortmetrics as om
 from ortmetrics._graph.storage import to_ir
-from ortmetrics._options import Options
 from ortmetrics._runtime import probe
 from ortmetrics._runtime.choice import choose_device
 from ortmetrics._runtime.probe import cuda_problem, gpu_is_present
-from ortmetrics._runtime.session import Session
+from ortmetrics._runtime.runner import Runner
 from support.models import DIGITS, counts, labelled, linear, parse, passthrough
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -41,7 +40,7 @@ def dynamic_int8():
 
 
 def auto(*models, columns=()):
-    return choose_device(Options(), [to_ir(model) for model in models], columns)
+    return choose_device({}, [to_ir(model) for model in models], columns)
 
 
 @pytest.fixture
@@ -85,7 +84,7 @@ def test_auto_takes_the_gpu_for_these(probed, make_models):
 def test_a_gpu_that_is_passed_over_gets_a_note(monkeypatch, present):
     monkeypatch.setattr(probe, "gpu_is_present", lambda: present)
     monkeypatch.setattr(probe, "cuda_problem", lambda _: "cuDNN is missing")
-    notes = Session(to_ir(linear()), auto(convolution(512))).notes
+    notes = Runner(to_ir(linear()), auto(convolution(512))).notes
     assert ["cuDNN is missing" in note for note in notes] == [True] * present
 
 
@@ -177,7 +176,7 @@ def test_auto_takes_the_gpu_that_holds_the_data(probed, fake_tensor):
 @pytest.mark.skipif(not hasattr(ort.OrtValue, "from_dlpack"), reason="takes no GPU tensors")
 @pytest.mark.parametrize(("tensor_on", "waits"), [(1, [1]), (2, [])])
 def test_tensors_on_other_gpus(fake_tensor, monkeypatch, tensor_on, waits):
-    session = Session(to_ir(passthrough()), choose_device(Options(device="cpu"), []))
+    session = Runner(to_ir(passthrough()), choose_device({"device": "cpu"}, []))
     session._device = type(session._device)((CUDA, CPU), 1)
     waited_for = []
     monkeypatch.setattr(

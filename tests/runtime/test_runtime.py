@@ -12,11 +12,10 @@ import pytest
 
 import ortmetrics as om
 from ortmetrics._graph.storage import to_ir
-from ortmetrics._options import Options
 from ortmetrics._runtime import probe
 from ortmetrics._runtime.choice import choose_device
 from ortmetrics._runtime.fallback import can_tell_fallback, fallback_notes, nodes_that_read_data
-from ortmetrics._runtime.session import Session
+from ortmetrics._runtime.runner import Runner
 from support.models import counts, labelled, linear, parse, scores_of
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -29,8 +28,8 @@ def expected_counts(model):
 
 def session_for(model, exact_float32=False, **options):
     graph = to_ir(model)
-    device = choose_device(Options(**options), [graph])
-    return Session(graph, dataclasses.replace(device, exact_float32=exact_float32))
+    device = choose_device(options, [graph])
+    return Runner(graph, dataclasses.replace(device, exact_float32=exact_float32))
 
 
 def with_external_weights(folder, seed):
@@ -220,7 +219,7 @@ def test_cuda_provider_options(cuda):
 )
 def test_tensorrt_and_cuda_get_the_same_gpu(monkeypatch, options):
     monkeypatch.setattr(probe, "start_problem", lambda index: None if index == 1 else "wrong GPU")
-    arguments = choose_device(Options(**options), []).provider_arguments()
+    arguments = choose_device(options, []).provider_arguments()
     assert [int(given["device_id"]) for _, given in arguments] == [1, 1]
 
 

@@ -4,8 +4,7 @@ import numpy as np
 
 from ortmetrics._data.inputs import InputReader
 from ortmetrics._data.sources import open_data
-from ortmetrics._options import Options
-from ortmetrics._tasks.subject import Subject
+from support.internals import described
 from support.models import parse
 
 
@@ -23,7 +22,7 @@ def mean_model(dims, dtype="float"):
 
 
 def reader_and_chunks(model, data, **options):
-    subject = Subject(model, "top1", Options(**options))
+    subject = described(model, **options)
     chunks = list(open_data(data, subject, None, on_gpu=False).chunks)
     return InputReader(subject, subject, chunks[0], {"labels"}), chunks
 

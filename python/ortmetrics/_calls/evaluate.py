@@ -1,24 +1,20 @@
 """om.evaluate"""
 
-import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from ortmetrics._data.batches import Batch
-from ortmetrics._engine.loop import Feed, real_groups
-from ortmetrics._engine.low_accuracy import Pairs, causes
-from ortmetrics._engine.per_sample import PerSampleWriter, per_sample_facts, per_sample_file
-from ortmetrics._engine.scorer import Scorer, metrics_for
-from ortmetrics._errors import Interrupted, OptionError
+from ortmetrics._calls.keywords import with_options
+from ortmetrics._engine.evaluation import Evaluation
+from ortmetrics._engine.options import RunOptions
+from ortmetrics._errors import OptionError
 from ortmetrics._graph.storage import Model
-from ortmetrics._metrics.sums import Accumulator, with_unit_moments
-from ortmetrics._options import Options, PathLike
+from ortmetrics._options import PathLike, checked
 from ortmetrics._read_files import planning
-from ortmetrics._results.report import Report, Run
-from ortmetrics._tasks.subject import Subject
+from ortmetrics._results.report import Report
 
 
+@with_options(RunOptions)
 def evaluate(
     model: Model,
     data: Any,
@@ -27,91 +23,39 @@ def evaluate(
     per_sample: PathLike | None = None,
     details: bool = False,
     workers: int | None = None,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> Report:
-    """Scores `model` on `data` inside its own graph. docs/python.md lists the options.
+    """Scores a model on a data set, inside the model's own graph.
 
-    `per_sample` is a CSV or Parquet file for each row's result. `details` adds the metrics that the
-    HTML page draws. `workers` applies to a Ray dataset.
+    Args:
+        model: An ONNX file or a `ModelProto`. It is never changed.
+        data: A file, a folder, arrays, a table, an iterable of batches, or a Ray dataset.
+        metrics: Their names. Default: a graft's own, or else some that suit the model.
+        per_sample: A CSV or Parquet file to write each row's result to.
+        details: Adds the metrics that `Report.save_html` plots.
+        workers: For a Ray dataset, how many sessions run at once.
+        **options
+
+    Raises:
+        OptionError: An option is invalid, is needed, or has no effect here.
+        ModelError: A model cannot be read or run, or is of a kind that is not scored.
+        DataError: The data cannot be read, or does not fit the model.
+        DeviceError: The device cannot be had.
+        Interrupted: On Ctrl-C. Its `result` is the report so far.
+
+    Example:
+        >>> report = om.evaluate("models/digits.onnx", "models/digits_test.npz", ["top1", "nll"])
+        >>> report["top1"].correct
+        528
     """
-    settings = Options.from_keywords(options)
+    given = checked(RunOptions, options)
     if type(data).__module__.startswith("ray.data"):
         from ortmetrics._engine.ray import evaluate_on_ray
 
         if per_sample:
             raise OptionError("per_sample is not available for a Ray dataset")
-        return evaluate_on_ray(model, data, metrics, settings, details, workers)
+        return evaluate_on_ray(model, data, metrics, given, details, workers)
     if workers is not None:
         raise OptionError("workers applies only to a Ray dataset")
     with planning([Path(per_sample)] if per_sample else []):
-        return explained(*Evaluator(model, metrics, settings, details).run(data, per_sample))
-
-
-def explained(report: Report, pairs: Pairs) -> Report:
-    """With a note on why its accuracy is low, if that can be told."""
-    notes = [*report.run.notes, *causes(pairs, report.run)]
-    report.run = dataclasses.replace(report.run, notes=notes)
-    return report
-
-
-class Evaluator:
-    """One model and one session, for any number of data sets of the same form."""
-
-    def __init__(
-        self,
-        model: Model,
-        metrics: str | Iterable[str] | None,
-        options: Options,
-        details: bool = False,
-    ) -> None:
-        self._subject = Subject(model, metrics, options, needs_scores=details)
-        self._subject.check(self._subject.metrics or [])
-        self._details = details
-        self._scorer: Scorer | None = None
-
-    def run(self, data: Any, per_sample: PathLike | None = None) -> tuple[Report, Pairs]:
-        subject = self._subject
-        device = self._scorer.device if self._scorer else None
-        feed = Feed(data, [subject], needs_labels=True, device=device)
-        per_row = per_sample_facts(subject) if per_sample else []
-        if self._scorer is None:
-            self._scorer = Scorer(subject, metrics_for(subject, feed, self._details), feed, per_row)
-        scorer = self._scorer
-        names = [metric.name for metric in scorer.metrics]
-        accumulator = Accumulator(scorer.plan.blocks)
-        pairs = Pairs(subject.classes, bool(subject.class_ids))
-
-        def score(batch: Batch) -> None:
-            accumulator.admit(batch.group_names, subject.classes)
-            sums, facts = scorer.run(batch)
-            accumulator.add(sums, batch.group_names, real_groups(batch))
-            if "pairs" in facts:
-                pairs.add(facts.pop("pairs"))
-            if writer:
-                writer.write(batch, facts)
-
-        def run_so_far(partial: bool, wait: bool = True) -> Run:
-            notes = [*subject.notes, *feed.notes, *scorer.session.notes]
-            notes += [writer.problem] if writer and writer.problem else []
-            settings = feed.settings | scorer.settings
-            return Run.of(subject, feed.device, settings, feed.samples, partial, notes, wait=wait)
-
-        def headline() -> str:
-            totals = with_unit_moments(accumulator.totals())
-            return Report(names, run_so_far(True, wait=False), totals, {}).headline()
-
-        writer: PerSampleWriter | None
-        interrupted = False
-        with per_sample_file(per_sample, subject) as writer:
-            try:
-                feed.run(score, headline)
-                subject.identity.fingerprint(subject.settings)  # Ctrl-C may come while it waits
-            except KeyboardInterrupt:
-                interrupted = True
-        if interrupted and not feed.samples:
-            raise Interrupted(None)
-        totals = with_unit_moments(accumulator.totals())
-        report = Report(names, run_so_far(interrupted), totals, accumulator.groups())
-        if interrupted:
-            raise Interrupted(report)
-        return report, pairs
+        return Evaluation([model], metrics, given, details).run(data, per_sample)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import ortmetrics as om
-from ortmetrics._cli.flags import RUNNING, SCORING, Command, JsonPath, with_flags
+from ortmetrics._cli.flags import GRAFT_FLAGS, RUN_FLAGS, Command, JsonPath, with_flags
 from ortmetrics._cli.keywords import keywords, warn_of_unstated_entries
 from ortmetrics._cli.output import deliver, result_of, say, show
 from ortmetrics._cli.signals import stop
@@ -39,8 +39,23 @@ Data = Annotated[
 ]
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        show(f"ortmetrics {om.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command(cls=Command)
-@with_flags(SCORING, RUNNING)
+@with_flags(RUN_FLAGS)
 def evaluate(
     model: Model,
     data: Data,
@@ -74,7 +89,7 @@ def evaluate(
 
 
 @app.command(cls=Command)
-@with_flags(SCORING, RUNNING)
+@with_flags(RUN_FLAGS)
 def compare(
     reference: Model,
     candidate: Model,
@@ -110,7 +125,7 @@ def compare(
 
 
 @app.command(cls=Command)
-@with_flags(SCORING)
+@with_flags(GRAFT_FLAGS)
 def attach(
     model: Model,
     save_to: Annotated[Path, typer.Argument(help="Where to write the grafted model.")],
@@ -125,9 +140,9 @@ def attach(
 
 
 @app.command(cls=Command)
-@with_flags(SCORING, RUNNING)
+@with_flags(RUN_FLAGS)
 def validate(model: Model, data: Data, **flags: Any) -> None:
-    """Check the grafted graph against NumPy, on your data."""
+    """Check the graph that evaluate runs, and any graft, against NumPy on your data."""
     show(om.validate(model, data, progress=True, **keywords(flags)))
 
 

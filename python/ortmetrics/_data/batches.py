@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortmetrics._data.chunks import Chunk, Stream
+from ortmetrics._data.description import Description
 from ortmetrics._data.inputs import InputReader
-from ortmetrics._data.labels import DEFAULT_NAMES, LabelReader, find_column, require_column
+from ortmetrics._data.labels import LabelReader, find_column, label_names, require_column
 from ortmetrics._data.text import decoder
 from ortmetrics._data.text.token_rows import check_lengths, laid_out
 from ortmetrics._data.values import Numbers, holds_lists, stacked
 from ortmetrics._errors import OptionError
 from ortmetrics._runtime.arrays import Column, on_host
-from ortmetrics._tasks.subject import Subject
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Batch:
         return {role: value for role, value in extras.items() if value is not None}
 
 
-def frozen_batch(subjects: Sequence[Subject]) -> int | None:
-    sizes = {subject.frozen_batch for subject in subjects} - {None}
+def frozen_batch(models: Sequence[Description]) -> int | None:
+    sizes = {model.frozen_batch for model in models} - {None}
     if len(sizes) > 1:
         raise OptionError(
             f"the models have different frozen batch sizes: {sorted(filter(None, sizes))}"
@@ -46,41 +46,42 @@ def frozen_batch(subjects: Sequence[Subject]) -> int | None:
 
 
 class BatchMaker:
-    """The first subject supplies the options, the tokenizer and the class names."""
+    """The first model supplies the options, the tokenizer and the class names."""
 
     def __init__(
-        self, subjects: Sequence[Subject], stream: Stream, first: Chunk, needs_labels: bool
+        self, models: Sequence[Description], stream: Stream, first: Chunk, needs_labels: bool
     ) -> None:
-        self._subject = subject = subjects[0]
-        options = subject.options
-        self._frozen = frozen_batch(subjects)
+        self._model = model = models[0]
+        options = model.options
+        self._frozen = frozen_batch(models)
         self._is_text = stream.is_text
         for name in ("label_column", "shift_labels"):
-            if stream.is_text and getattr(options, name) is not None:
+            if stream.is_text and options.get(name) is not None:
                 raise OptionError(
                     f"{name} has no effect on running text, whose labels are its next tokens"
                 )
-        names = [options.label_column] if options.label_column else DEFAULT_NAMES
+        names = label_names(options)
         self._label_column = find_column(first, names)
-        if options.label_column or (needs_labels and not options.shift_labels):
+        if options.get("label_column") or (needs_labels and not options.get("shift_labels")):
             advice = ". Set label_column to the one that holds them"
             self._label_column = require_column(first, names, "the labels", advice)
-        self._weights = options.weights and require_column(first, [options.weights], "the weights")
-        self._groups = options.group_by and require_column(first, [options.group_by], "the groups")
+        weights, groups = options.get("weights"), options.get("group_by")
+        self._weights = weights and require_column(first, [weights], "the weights")
+        self._groups = groups and require_column(first, [groups], "the groups")
         reserved = {name for name in (self._label_column, self._weights, self._groups) if name}
-        self._labels = LabelReader(subject, stream.folder_classes if self._label_column else None)
+        self._labels = LabelReader(model, stream.folder_classes if self._label_column else None)
         self._numbers = Numbers()
         self._readers = [
-            InputReader(other, subject, first, reserved, self._label_column)
-            if other is subject or other.inputs != subject.inputs
+            InputReader(other, model, first, reserved, self._label_column)
+            if other is model or other.inputs != model.inputs
             else None  # the same inputs are prepared once
-            for other in subjects
+            for other in models
         ]
-        self._checked_shift = stream.is_text or options.shift_labels is not None
+        self._checked_shift = stream.is_text or options.get("shift_labels") is not None
 
     @property
     def has_labels(self) -> bool:
-        return bool(self._label_column or self._subject.options.shift_labels)
+        return bool(self._label_column or self._model.options.get("shift_labels"))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -121,17 +122,17 @@ class BatchMaker:
         labels = self._read_labels(padded, feeds[0])
         if padded is not chunk:
             labels = labels.copy()
-            labels[count:] = self._subject.ignore_index
+            labels[count:] = self._model.ignore_index
         return Batch(chunk, feeds, labels, self._read_weights(padded), *self._read_groups(padded))
 
     def _read_labels(self, chunk: Chunk, feeds: dict[str, Column]) -> Column:
-        subject = self._subject
-        shift = subject.options.shift_labels and not self._is_text
-        tokens = decoder.token_input(subject.inputs)
+        model = self._model
+        shift = model.options.get("shift_labels") and not self._is_text
+        tokens = decoder.token_input(model.inputs)
         mask = feeds.get("attention_mask", chunk.columns.get("attention_mask", self.reader.layout))
         if mask is not None and holds_lists(mask):
             mask = stacked(chunk, "attention_mask", mask, pad=0)
-        rank = len(subject.scores.row_dims)
+        rank = len(model.row_dims)
         if shift and (tokens is None or rank != 2):
             raise OptionError(
                 "shift_labels needs a model that takes token ids and scores each position"
@@ -144,7 +145,7 @@ class BatchMaker:
             labels = self.reader.relabelled(labels)
             if (layout := self.reader.layout) is not None and rank == 2:
                 check_lengths(chunk, self._label_column, layout)
-                labels = laid_out(self._in_row_shape(chunk, labels), layout, subject.ignore_index)
+                labels = laid_out(self._in_row_shape(chunk, labels), layout, model.ignore_index)
         elif shift and tokens:
             labels = feeds[tokens.name]
         else:
@@ -152,14 +153,14 @@ class BatchMaker:
                 on_host(mask) != 0 if mask is not None and rank == 2 else np.ones(len(chunk), bool)
             )
             counted = counted.reshape(*counted.shape, *[1] * (rank - counted.ndim))
-            return np.where(counted, subject.ignore_index + 1, subject.ignore_index)
+            return np.where(counted, model.ignore_index + 1, model.ignore_index)
         labels = self._in_row_shape(chunk, labels)
         if shift:
-            return decoder.shifted(on_host(labels), mask, subject.ignore_index)
-        if not self._checked_shift and tokens and decoder.predicts_tokens(subject):
+            return decoder.shifted(on_host(labels), mask, model.ignore_index)
+        if not self._checked_shift and tokens and decoder.predicts_tokens(model):
             self._checked_shift = True
             ids, wanted = on_host(feeds[tokens.name]), on_host(labels)
-            scored = wanted != subject.ignore_index
+            scored = wanted != model.ignore_index
             if ids.shape == wanted.shape and scored.sum() > 1 and (ids == wanted)[scored].all():
                 raise OptionError(
                     "the labels equal the input ids; set shift_labels to True to score each next "
@@ -168,17 +169,17 @@ class BatchMaker:
         return labels
 
     def _in_row_shape(self, chunk: Chunk, labels: Column) -> Column:
-        scores = self._subject.scores
-        shape, rank = tuple(labels.shape), len(scores.row_dims)
+        model = self._model
+        shape, rank = tuple(labels.shape), len(model.row_dims)
         if len(shape) == rank:
             return labels
         if rank == 1 and all(size == 1 for size in shape[1:]):
             return labels.reshape(-1)
-        if len(shape) == rank + 1 and scores.axis and shape[scores.axis] == 1:
-            return labels.reshape(*shape[: scores.axis], *shape[scores.axis + 1 :])
+        if len(shape) == rank + 1 and model.class_axis and shape[model.class_axis] == 1:
+            return labels.reshape(*shape[: model.class_axis], *shape[model.class_axis + 1 :])
         raise chunk.error(
-            f"the labels have shape {list(shape)}, and scores of shape {list(scores.dims)} need "
-            f"class ids of shape {list(scores.row_dims)}"
+            f"the labels have shape {list(shape)}, and scores of shape {list(model.output_dims)} "
+            f"need class ids of shape {list(model.row_dims)}"
         )
 
     def _per_sample(self, chunk: Chunk, name: str) -> NDArray[Any]:

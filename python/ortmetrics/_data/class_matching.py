@@ -5,8 +5,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from ortmetrics._data.description import Description
 from ortmetrics._errors import DataError, listing
-from ortmetrics._tasks.subject import Subject
 
 _WHOLE = re.compile(r"([-+]?[0-9]{1,18})(?:[.,]0{0,2})?")
 _SET_CLASSES = "set classes to the data's names in the model's order"
@@ -20,10 +20,10 @@ def whole_number(text: str) -> int | None:
 class Classes:
     """A model's classes. A position is a class's place among the scores."""
 
-    def __init__(self, subject: Subject) -> None:
-        self.names = subject.class_names or []
-        self._count, self._offset = subject.classes, subject.label_offset
-        own_ids = [str(name) for name in subject.class_ids or []]
+    def __init__(self, model: Description) -> None:
+        self.names = model.class_names or []
+        self._count, self._offset = model.classes, model.label_offset
+        own_ids = [str(name) for name in model.class_ids or []]
         given = set(self.names)  # a name that the user gave means the class that they gave it to
         also_called = [(i, name) for i, name in enumerate(own_ids) if name not in given]
         named = [*enumerate(self.names), *also_called]

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence, Set
 
 from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.labels import require_column
+from ortmetrics._data.options import DataOptions
 from ortmetrics._data.values import holds_lists
 from ortmetrics._errors import DataError, OptionError, listing
-from ortmetrics._options import Options
+from ortmetrics._inputs import Input
 from ortmetrics._runtime.arrays import Column, dtype_of
-from ortmetrics._tasks.subject import Input
 
 _PLAIN_ID = re.compile(r"_?id|idx|index|u?uid|row[ _.]?(id|number|names?)|unnamed: \d+", re.I)
 _COMPOUND_ID = re.compile(r".*([ _.-](?i:id)|[a-z]I[dD])|(?i:id)[ _.-].*")  # as in PassengerId
@@ -46,9 +46,9 @@ def columns_named_for(inputs: Sequence[Input], columns: Sequence[str]) -> dict[s
     return sources
 
 
-def listed_features(options: Options) -> list[str]:
+def listed_features(options: DataOptions) -> list[str]:
     """The `feature_columns` option, which may also be an array or hold positions."""
-    given = options.feature_columns
+    given = options.get("feature_columns")
     if given is None:
         return []
     names = [str(name) for name in given] if isinstance(given, Iterable) else []

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ortmetrics._data import features
 from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.description import Description
 from ortmetrics._data.images.files import holds_images
 from ortmetrics._data.images.pixels import Pixels, open_pixels
 from ortmetrics._data.labels import require_column
@@ -23,9 +24,8 @@ from ortmetrics._data.text.tokens import (
 )
 from ortmetrics._data.values import Numbers, as_text, holds_lists, stacked
 from ortmetrics._errors import DataError, listing
-from ortmetrics._model.categories import categories_of
+from ortmetrics._inputs import Input
 from ortmetrics._runtime.arrays import Column, dtype_of, on_host
-from ortmetrics._tasks.subject import Input, Subject
 
 
 class InputReader:
@@ -33,23 +33,18 @@ class InputReader:
 
     def __init__(
         self,
-        subject: Subject,
-        context: Subject,
+        model: Description,
+        context: Description,
         first: Chunk,
         reserved: set[str],
         label_column: str | None = None,
     ) -> None:
         """`context` supplies the tokenizer and preprocessing. `reserved` columns are taken."""
-        self._subject, self._context = subject, context
+        self._model, self._context = model, context
         self._numbers = Numbers(missing_ok=True)
         self._text: TextEncoder | None = None
         self._pixels: dict[str, Pixels] = {}
-        self._tokens = decoder.token_input(subject.inputs)
-        self._categories = {
-            value.name: categories_of(value)
-            for value in subject.model.graph.inputs
-            if any(spec.name == value.name and spec.dtype == object for spec in subject.inputs)
-        }
+        self._tokens = decoder.token_input(model.inputs)
         self._missing_values = 0
         self._left_out: list[str] = []
         self._inferred_from: set[str] | None = None
@@ -57,8 +52,8 @@ class InputReader:
         # Where the last batch's tokens are, if it was padded here.
         self.layout: NDArray[np.bool_] | None = None
 
-        self._sources = features.columns_named_for(subject.inputs, list(first.columns))
-        fed = [spec for spec in subject.inputs if not (self._tokens and decoder.is_derived(spec))]
+        self._sources = features.columns_named_for(model.inputs, list(first.columns))
+        fed = [spec for spec in model.inputs if not (self._tokens and decoder.is_derived(spec))]
         if given := features.listed_features(context.options):
             chosen = features.given_features(given, fed, first, label_column)
             self._sources |= chosen
@@ -71,22 +66,22 @@ class InputReader:
         if len(missing) == 1 and spare and not given:
             self._adopt(missing.pop(), first, spare)
         # A causal model needs no mask, as it never sees the padding on its right.
-        is_causal = decoder.predicts_tokens(subject) and not is_encoder(subject)
-        self._can_pad = is_causal or any(spec.name == "attention_mask" for spec in subject.inputs)
+        is_causal = decoder.predicts_tokens(model) and not is_encoder(model)
+        self._can_pad = is_causal or any(spec.name == "attention_mask" for spec in model.inputs)
         self._pads_tokens = self._can_pad and self._is_ragged(first)
         if self._pads_tokens:
             self.settings |= padding_settings(context)
-        for spec in subject.inputs:
+        for spec in model.inputs:
             names = self._sources.get(spec.name, [])
             if names and (pixels := open_pixels(spec, names, first, context)):
                 self._pixels[spec.name] = pixels
                 self.settings |= pixels.settings
         # Without a mask, padding in the ids would go unnoticed; a causal model does not see it.
         has_mask = self._text or "attention_mask" in first.columns or self._is_ragged(first)
-        if not (has_mask or decoder.predicts_tokens(subject) or subject.options.shift_labels):
+        if not (has_mask or decoder.predicts_tokens(model) or model.options.get("shift_labels")):
             missing += [
                 spec
-                for spec in subject.inputs
+                for spec in model.inputs
                 if spec.name == "attention_mask" and spec not in missing
             ]
         if missing:
@@ -112,7 +107,7 @@ class InputReader:
         return labels
 
     def read(self, chunk: Chunk) -> dict[str, Column]:
-        specs = {spec.name: spec for spec in self._subject.inputs}
+        specs = {spec.name: spec for spec in self._model.inputs}
         self._check_columns(chunk)
         given: dict[str, Column] = {}
         self.layout = None
@@ -203,14 +198,14 @@ class InputReader:
         )
         wants_text = (
             spec.name == "input_ids"
-            or self._context.options.tokenizer
-            or self._context.options.text_columns
+            or self._context.options.get("tokenizer")
+            or self._context.options.get("text_columns")
         )
         if spec is self._tokens and has_words and wants_text:
             self._text = TextEncoder(self._context, first, spare, spec.size(1))
             self.settings |= self._text.settings
             return
-        given_texts = self._context.options.text_columns
+        given_texts = self._context.options.get("text_columns")
         if len(images) == 1 and len(spec.dims or ()) in (3, 4):
             chosen = images
         elif spec.dtype == object and given_texts:
@@ -238,9 +233,9 @@ class InputReader:
 
     def _fitted(self, chunk: Chunk, spec: Input, column: Column, pad: int | None) -> Column:
         names = self._sources.get(spec.name, [spec.name])
-        if spec.dtype == object:
+        if spec.categories is not None:
             column = stacked(chunk, names[0], column, None) if holds_lists(column) else column
-            column = as_text(chunk, names, column, self._categories[spec.name])
+            column = as_text(chunk, names, column, spec.categories)
         else:
             column = self._numbers.convert(chunk, names, column, spec.dtype, pad)
         if spec.dims is None:

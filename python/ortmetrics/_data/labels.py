@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.class_matching import Classes, whole_number
+from ortmetrics._data.description import Description
+from ortmetrics._data.options import DataOptions
 from ortmetrics._data.values import TRUTH, Numbers, are_null, holds_lists, stacked
 from ortmetrics._errors import DataError, OptionError, listing
 from ortmetrics._runtime.arrays import Column, dtype_of, is_image, is_on_gpu, object_array, on_host
-from ortmetrics._tasks.class_names import given_classes
-from ortmetrics._tasks.subject import Subject
 
 DEFAULT_NAMES = ("label", "labels")
 _INT64 = np.dtype(np.int64)
@@ -23,6 +23,12 @@ _UNLABELLED = -1  # in a Hugging Face ClassLabel column
 _NO_CLASS = np.iinfo(np.int64).min
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?")
 _REGRESSION = "which is no class id; these look like regression targets, which are not scored"
+
+
+def label_names(options: DataOptions) -> Sequence[str]:
+    """What the label column may be called."""
+    given = options.get("label_column")
+    return [given] if given else DEFAULT_NAMES
 
 
 def find_column(chunk: Chunk, wanted: Iterable[str]) -> str | None:
@@ -49,9 +55,9 @@ def require_column(chunk: Chunk, wanted: Iterable[str], purpose: str, advice: st
 class LabelReader:
     """Labels leave here as the graph takes them, before it adds the offset."""
 
-    def __init__(self, subject: Subject, folders: list[str] | None) -> None:
-        self._subject = subject
-        self._classes = Classes(subject)
+    def __init__(self, model: Description, folders: list[str] | None) -> None:
+        self._model = model
+        self._classes = Classes(model)
         self._numbers = Numbers()
         self._dtype: np.dtype[Any] | None = None
         self._declared: tuple[list[str], NDArray[np.int64] | None] | None = None
@@ -59,17 +65,16 @@ class LabelReader:
         self._notes: dict[str, None] = {}
         self.settings: dict[str, Any] = {}
 
-        given = subject.options.classes is not None
+        given = model.given_classes
         # A config's numbers name only labels that are text, as integer columns hold its ids.
-        self._integers_are_names = bool(subject.class_ids) or (
-            given and self._classes.numbers_are_names
+        self._integers_are_names = bool(model.class_ids) or (
+            bool(given) and self._classes.numbers_are_names
         )
-        stored = subject.earlier.settings.get("label_offset") if subject.earlier else None
-        self._names_waste_offset = subject.label_offset not in (0, stored)
+        self._names_waste_offset = model.label_offset not in (0, model.stored_label_offset)
         if given:
             names = self._classes.names
             self.settings["classes"] = _summary(names)
-            if len(given_classes(subject)) < len(names):  # the offset says where the list starts
+            if len(given) < len(names):  # the offset says where the list starts
                 self._names_waste_offset = False
 
         order = self._classes.order_of_folders(folders) if folders else None
@@ -87,7 +92,7 @@ class LabelReader:
 
     def read(self, chunk: Chunk, name: str, column: Column, narrow_ok: bool) -> Column:
         """Labels keep the first batch's type if it is uint8 or int32, which saves copying masks."""
-        ignored = self._subject.ignore_index
+        ignored = self._model.ignore_index
         is_mapped = self._integers_are_names or name in chunk.class_names
         if is_mapped or not narrow_ok or dtype_of(column).kind not in "iu":
             column = on_host(column)
@@ -116,10 +121,10 @@ class LabelReader:
         return column
 
     def _is_one_hot(self, column: Column) -> bool:
-        subject = self._subject
-        if len(subject.scores.row_dims) != 1 or column.ndim != 2 or column.shape[1] == 1:
+        model = self._model
+        if len(model.row_dims) != 1 or column.ndim != 2 or column.shape[1] == 1:
             return False
-        return subject.classes in (None, column.shape[1] + subject.label_offset)
+        return model.classes in (None, column.shape[1] + model.label_offset)
 
     def _from_one_hot(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
         values = self._numbers.convert(chunk, [name], column, np.dtype(np.float64))
@@ -140,7 +145,7 @@ class LabelReader:
 
     def _from_declared_ids(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
         """For a column of ids into the data's own list of class names."""
-        names, ignored = chunk.class_names[name], self._subject.ignore_index
+        names, ignored = chunk.class_names[name], self._model.ignore_index
         if self._declared is None or self._declared[0] != names:  # each shard has its own list
             earlier = self._declared
             self._declared = names, self._labels_of(names, f"{name!r} in {chunk.source}")
@@ -210,7 +215,7 @@ class LabelReader:
             return self._folder_labels[text]
         number = whole_number(text)
         if number is not None and (
-            number == self._subject.ignore_index or not self._classes.numbers_are_names
+            number == self._model.ignore_index or not self._classes.numbers_are_names
         ):
             return number
         if text.lower() in TRUTH and not self._classes.fitting(text):
@@ -226,13 +231,13 @@ class LabelReader:
                 f"label_offset has no effect here, as the label {name!r} is the name of a class; "
                 "leave it out"
             )
-        return positions[0] - self._subject.label_offset
+        return positions[0] - self._model.label_offset
 
     def _check_not_ignored(
         self, names: list[str], labels: list[int], labels_in_data: Iterable[int | None]
     ) -> None:
         """The graph skips a label by its position, which need not be its number in the data."""
-        ignored = self._subject.ignore_index
+        ignored = self._model.ignore_index
         for name, label, in_data in zip(names, labels, labels_in_data, strict=True):
             if label == ignored and in_data not in (None, ignored):
                 raise OptionError(

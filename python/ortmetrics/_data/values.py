@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pyarrow import compute
 
 from ortmetrics._data.chunks import Chunk
-from ortmetrics._model.categories import Categories
+from ortmetrics._inputs import Categories
 from ortmetrics._runtime.arrays import Column, dtype_of, is_on_gpu
 
 _COULD_GROUP_THOUSANDS = r"^[-+]?[1-9]\d{0,2}%s\d{3}$"

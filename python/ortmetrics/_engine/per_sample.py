@@ -12,29 +12,25 @@ from numpy.typing import NDArray
 from pyarrow import csv, parquet
 
 from ortmetrics._data.batches import Batch
+from ortmetrics._data.description import Description
 from ortmetrics._errors import OptionError, printable
 from ortmetrics._files import Draft, check_outputs, writing
 from ortmetrics._options import PathLike
 from ortmetrics._runtime.arrays import on_host
-from ortmetrics._tasks.subject import Subject
 from ortmetrics.reference import IGNORED_RANK
 
 NOT_WRITTEN = "The per-sample file was not saved"  # how the report's note starts
 _ROWS_AT_ONCE = 1 << 17  # and so in a Parquet row group
 
 
-def per_sample_facts(subject: Subject) -> list[str]:
-    return ["rank", "prediction", *["nll"] * subject.scores.has_probabilities]
-
-
 class PerSampleWriter:
     """A failure to write sets `problem`, and never ends the run, whose report is worth more."""
 
-    def __init__(self, path: Path, subject: Subject) -> None:
+    def __init__(self, path: Path, model: Description) -> None:
         self.problem: str | None = None
-        self._path, self._offset, self._reads = path, subject.label_offset, subject.reads
+        self._path, self._offset, self._reads = path, model.label_offset, model.files.reads
         self._as_parquet = path.suffix.lower() == ".parquet"
-        names = subject.class_names
+        names = model.class_names
         self._names = names and pa.array(names if self._as_parquet else list(map(_inert, names)))
         self._samples = 0
         # Bytes, as an array for each batch of one row would be many times their size.
@@ -113,12 +109,12 @@ class PerSampleWriter:
 
 
 @contextlib.contextmanager
-def per_sample_file(path: PathLike | None, subject: Subject) -> Iterator[PerSampleWriter | None]:
+def per_sample_file(path: PathLike | None, model: Description) -> Iterator[PerSampleWriter | None]:
     """The writer's `problem` is final once the block has ended."""
     if path is None:
         yield None
         return
-    writer = PerSampleWriter(Path(path), subject)
+    writer = PerSampleWriter(Path(path), model)
     try:
         yield writer
         writer.finish()

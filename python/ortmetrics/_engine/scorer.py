@@ -1,71 +1,69 @@
-"""One model with its metrics, ready to run: what `evaluate` runs, and `validate` checks."""
+"""A program with a runner for each of its graphs."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnx_ir as ir
 
 from ortmetrics._data.batches import Batch
-from ortmetrics._engine.loop import Feed
-from ortmetrics._engine.scoring import graft_scoring
-from ortmetrics._metrics.definitions import LANGUAGE_DEFAULTS, Metric, metrics_named
-from ortmetrics._runtime.session import Session
-from ortmetrics._tasks.purpose import require_classifier
-from ortmetrics._tasks.subject import Subject
-
-_FEW_CLASSES = 20
+from ortmetrics._engine.failures import raise_if_poisoned
+from ortmetrics._engine.feed import Feed
+from ortmetrics._engine.options import RunOptions
+from ortmetrics._engine.program import compile_run
+from ortmetrics._metrics.definitions import Metric
+from ortmetrics._options import check_used
+from ortmetrics._runtime.runner import Runner
+from ortmetrics._tasks.task import Task
 
 
 class Scorer:
     def __init__(
         self,
-        subject: Subject,
-        metrics: list[Metric],
+        tasks: Sequence[Task],
+        metrics: Sequence[Metric],
         feed: Feed,
+        options: RunOptions,
         per_row: Sequence[str] = (),
         exposed: Mapping[str, ir.Value] | None = None,
     ) -> None:
-        """Edits the subject's model. `per_row` facts and `exposed` tensors become outputs too."""
-        subject.check(metrics)
-        self.metrics, self.device = metrics, feed.device
-        self.plan = graft_scoring(
-            subject, metrics, feed.first, self.device.has_cuda, per_row, exposed or {}
+        """Edits the tasks' models. `per_row` facts and `exposed` tensors become outputs too."""
+        self._tasks, self.metrics = tasks, metrics
+        is_paired = len(tasks) > 1
+        # TF32 errs about as much as float16 does, and would hide what a candidate loses.
+        self.device = dataclasses.replace(feed.device, exact_float32=is_paired)
+        chunk_rows = options.get("chunk_rows")
+        self.program = compile_run(
+            tasks, metrics, feed.first, self.device.has_cuda, chunk_rows, per_row, exposed
         )
-        subject.given.check_used(subject.settings | feed.settings | self.plan.settings)
-        self.session = Session(subject.model, self.device)
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return self.plan.settings | self.session.settings
+        used = {n: v for task in tasks for n, v in task.settings.items() if v is not None}
+        used |= {"chunk_rows": 0} if chunk_rows == 0 else {}
+        if is_paired:  # even with no labels, it pairs the models' classes
+            used["classes"] = feed.description.class_names
+        check_used(RunOptions, options, used | feed.settings | self.program.settings)
 
-    def run(self, batch: Batch) -> tuple[list[Any], dict[str, Any]]:
-        """The blocks of sums, and the other outputs by name."""
-        return self.plan.read(self.session.run(batch.feeds[0] | self.plan.feeds(batch)))
+        graphs = [*(trunk.model for trunk in self.program.trunks), self.program.graph]
+        self._runners = [Runner(graph, self.device, takes_turns=is_paired) for graph in graphs]
 
+    def runner_of(self, position: int) -> Runner:
+        """The one that runs that model."""
+        return self._runners[position]
 
-def metrics_for(subject: Subject, feed: Feed, details: bool = False) -> list[Metric]:
-    """Those that were named, or else some that suit the model. `details` adds the page's plots."""
-    names = [metric.name for metric in subject.metrics or []] or _default_metrics(subject, feed)
-    if details:
-        names += _that_fit(subject, ["per_class", "confusion", "curve", "ece"])
-    return metrics_named(names)
+    def run(self, batch: Batch) -> tuple[list[Any], list[dict[str, Any]]]:
+        """The blocks of sums, and each model's other outputs by name."""
+        program = self.program
+        feeds = {} if program.trunks else dict(batch.feeds[0])
+        feeds |= {program.inputs[role]: value for role, value in batch.extras.items()}
+        for trunk, runner, inputs in zip(program.trunks, self._runners, batch.feeds, strict=False):
+            feeds |= zip(trunk.links, runner.run(inputs, keep_on_device=True), strict=True)
+        outputs = self._runners[-1].run(feeds)
 
-
-def _default_metrics(subject: Subject, feed: Feed) -> list[str]:
-    if feed.is_language:
-        return list(LANGUAGE_DEFAULTS)
-    require_classifier([subject], has_class_labels=True)
-    classes = subject.classes or 0
-    if len(subject.scores.row_dims) == 3:
-        return _that_fit(subject, ["top1", "miou"])
-    suits = {
-        "top1": True,
-        "top5": classes > 5,
-        "nll": True,
-        "confusion": 0 < classes <= _FEW_CLASSES,
-    }
-    return _that_fit(subject, [name for name in suits if suits[name]])
-
-
-def _that_fit(subject: Subject, names: list[str]) -> list[str]:
-    return [metric.name for metric in metrics_named(names) if subject.supports(metric)]
+        sums = outputs[: len(program.blocks)]
+        others: list[dict[str, Any]] = [{} for _ in self._tasks]
+        for (position, name), output in zip(program.others, outputs[len(sums) :], strict=True):
+            others[position][name] = output
+        for task, watched in zip(self._tasks, others, strict=True):
+            task.check_outputs(watched)
+        raise_if_poisoned(program.blocks, sums)
+        return sums, others

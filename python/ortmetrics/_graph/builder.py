@@ -9,12 +9,13 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import DTypeLike
 
+from ortmetrics._inputs import Dim
+
 BOOL = ir.DataType.BOOL
 DOUBLE = ir.DataType.DOUBLE
 FLOAT = ir.DataType.FLOAT
 INT64 = ir.DataType.INT64
 
-Dim = int | str | None
 
 LAST = np.iinfo(np.int64).max  # as the end of a slice
 

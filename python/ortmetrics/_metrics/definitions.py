@@ -15,7 +15,6 @@ from ortmetrics.reference import BAD_LABEL_RANK, NAN_RANK
 CALIBRATION_BINS = 15
 CURVE_LENGTH = 20
 LARGEST_K = 2**32
-LANGUAGE_DEFAULTS = ["perplexity", "top1"]
 
 Sums = Mapping[str, Array]
 

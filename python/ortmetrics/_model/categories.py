@@ -1,16 +1,10 @@
 """What a scikit-learn export expects in a text input whose cell is empty."""
 
-import dataclasses
-
 import onnx_ir as ir
 
+from ortmetrics._inputs import Categories
+
 _MOVING = {"Identity", "Reshape", "Concat", "Gather", "ArrayFeatureExtractor", "Slice", "Flatten"}
-
-
-@dataclasses.dataclass(frozen=True)
-class Categories:
-    missing: str | None  # the text that stands for a missing value, if the graph has one
-    known: frozenset[str]
 
 
 def categories_of(value: ir.Value) -> Categories:

@@ -20,6 +20,10 @@ def normalizes_each_batch(model: ir.Model) -> bool:
     return any(map(_is_training_batch_norm, _all_nodes(model)))
 
 
+def pools_last_position(model: ir.Model) -> bool:
+    return any(map(_takes_last_position, model.graph.all_nodes()))
+
+
 def training_notes(model: ir.Model) -> list[str]:
     """One for each kind of node that was exported in training mode."""
     found: dict[str, list[ir.Node]] = {}
@@ -56,3 +60,20 @@ def _is_training_dropout(node: ir.Node) -> bool:
         return False
     ratio, training = (lineage.constant_of(value) for value in node.inputs[1:])
     return training is not None and bool(training.any()) and (ratio is None or bool(ratio.any()))
+
+
+def _takes_last_position(node: ir.Node) -> bool:
+    """As `hidden[:, -1]` and `hidden[:, -1:]` are exported."""
+    if node.op_type == "Gather":
+        on_sequence = node.attributes.get_int("axis", 0) in (1, -2)
+        return on_sequence and _constant(node.inputs[1]) == [-1]
+    if node.op_type == "Slice" and len(node.inputs) > 3:
+        return _constant(node.inputs[1]) == [-1] and _constant(node.inputs[3]) in ([1], [-2])
+    return False
+
+
+def _constant(value: ir.Value | None) -> list[int] | None:
+    tensor = None if value is None else ir.convenience.get_const_tensor(value)
+    if tensor is None or tensor.size != 1 or isinstance(tensor, ir.ExternalTensor):
+        return None
+    return tensor.numpy().ravel().tolist()

@@ -1,4 +1,4 @@
-"""Runs a row-wise output head over chunks of rows, so that the whole logits never exist."""
+"""Finds an output head that treats each row on its own, and so can run on any part of them."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ortmetrics._graph.builder import INT64, Builder, Tensor
+from ortmetrics._graph.builder import Builder, Tensor
 from ortmetrics._model.lineage import MATRIX_PRODUCTS, source_of
 from ortmetrics._model.scores import Scores
-
-ROW_CHECK = "rows_match_labels"  # in the name of the node that fails when they do not
 
 _OLDEST_OPSET = 11
 _SOFTMAXES = {"Softmax", "LogSoftmax"}
@@ -83,44 +81,6 @@ def find_head(scores: Scores, opset: int) -> Head | None:
         hidden = node.inputs[0] or hidden
     fusing = {value for value in product.inputs[1:] if value and _may_fuse(value)}
     return Head(hidden, steps[::-1], classes, fusing)
-
-
-def over_chunks(
-    b: Builder,
-    features: Sequence[Tensor],
-    labels: Tensor,
-    most_rows: int,
-    body: Callable[[Builder, list[Tensor], Tensor], dict[str, Tensor]],
-) -> dict[str, Tensor]:
-    """Calls body(builder, features, labels) in a Scan. Its results take the labels' shape."""
-    # Reshaping a graph input copies it, so a matrix is left alone.
-    matrices = [
-        t if len(t.value.shape or ()) == 2 else t.reshape(-1, t.dims()[-1:]) for t in features
-    ]
-    flat_labels = labels
-    for matrix in matrices:
-        flat_labels = flat_labels.reshape(matrix.dims()[:1])
-        if node := flat_labels.value.producer():
-            node.name = f"{node.name}/{ROW_CHECK}"
-    rows = flat_labels.dims()
-    chunks = (rows + (most_rows - 1)) // most_rows
-    length = (rows + chunks - 1) // chunks
-    # Chunks must be equal, so the last row is repeated, and its extra results are dropped.
-    picks = b.arange(chunks * length)
-    picks = b.where(picks < rows, picks, rows - 1).reshape(chunks, length)
-
-    inner = Builder(b.opset, f"{b.prefix}chunk/")
-    chunk = inner.input(f"{inner.prefix}rows", INT64, [None])
-    *parts, part_labels = (Tensor(inner, t.value).take(chunk) for t in (*matrices, flat_labels))
-    results = body(inner, parts, part_labels)
-    outputs = [tensor.declared([None]).value for tensor in results.values()]
-    graph = ir.Graph([chunk.value], outputs, nodes=inner.nodes, name=f"{b.prefix}chunk")
-    dtypes = [tensor.dtype for tensor in results.values()]
-    stacked = b.node("Scan", [picks], dtypes, body=graph, num_scan_inputs=1)
-    return {
-        name: tensor.reshape(-1).slice(0, rows).reshape(labels.dims())
-        for name, tensor in zip(results, stacked, strict=True)
-    }
 
 
 def _repeat(b: Builder, node: ir.Node, inputs: Sequence[Tensor | None]) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any, cast
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from ortmetrics._graph.builder import Dim
+from ortmetrics._inputs import Dim
 from ortmetrics.ops import SCORE_KINDS, ScoreKind
 
 MATRIX_PRODUCTS = {

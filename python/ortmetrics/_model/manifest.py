@@ -8,7 +8,6 @@ import onnx_ir as ir
 
 from ortmetrics._errors import ModelError, listing
 from ortmetrics._graph.editing import prune
-from ortmetrics._metrics.definitions import metrics_named
 from ortmetrics._model.fingerprint import Recipes, fingerprint, scored_names
 from ortmetrics._typed_json import typed_fields
 
@@ -57,7 +56,7 @@ def read_manifest(model: ir.Model) -> Manifest | None:
         manifest = _parsed(model.metadata_props[KEY])
         _check_names(manifest, model.graph)
     except (ValueError, TypeError, RecursionError) as error:
-        raise _damaged(error) from None
+        raise damaged(error) from None
     return manifest
 
 
@@ -70,7 +69,7 @@ def remove_graft(model: ir.Model, manifest: Manifest) -> None:
     graph.outputs[:] = kept
     added = [value for value in graph.inputs if value.name in manifest.inputs.values()]
     if used := [value.name for value in added if value.uses()]:
-        raise _damaged(f"an output that it does not list needs {listing(used)}")
+        raise damaged(f"an output that it does not list needs {listing(used)}")
     graph.inputs[:] = [value for value in graph.inputs if value not in added]
     del model.metadata_props[KEY]
     model.meta[KEY] = manifest
@@ -92,7 +91,6 @@ def _parsed(text: str) -> Manifest:
         dict.fromkeys(_OPTIONAL_SETTINGS) | manifest.settings, _SETTINGS | _OPTIONAL_SETTINGS
     )
     typed_fields(manifest.inputs, {"labels": str})
-    metrics_named(manifest.metrics)
     return manifest
 
 
@@ -102,7 +100,7 @@ def _check_names(manifest: Manifest, graph: ir.Graph) -> None:
             raise ValueError(f"the graph has no {listing(sorted(absent))}")
 
 
-def _damaged(cause: object) -> ModelError:
+def damaged(cause: object) -> ModelError:
     return ModelError(
         f"the model's {KEY!r} metadata is damaged: {cause}; attach to the original model again"
     )

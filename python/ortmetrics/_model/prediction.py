@@ -9,7 +9,6 @@ from typing import Any
 import onnx_ir as ir
 
 from ortmetrics._errors import ModelError, OptionError, listing
-from ortmetrics._metrics.definitions import Metric
 from ortmetrics._model import classical, lineage
 from ortmetrics._model.label_output import (
     LabelOutput,
@@ -18,8 +17,8 @@ from ortmetrics._model.label_output import (
     traced_label,
 )
 from ortmetrics._model.label_ranking import with_ranking
+from ortmetrics._model.options import OutputOptions
 from ortmetrics._model.scores import SCORE_TYPES, Scores, dims_of, read_ids, read_scores
-from ortmetrics._options import Options
 
 EMBEDDING_NAME = re.compile(r"hidden_state|embed|pooler|(cls|class)_?token", re.IGNORECASE)
 
@@ -29,27 +28,28 @@ _SAME_ROWS = {"Identity", "Cast", "Softmax", "LogSoftmax", "Sigmoid", "Resize", 
 
 def find_scores(
     model: ir.Model,
-    options: Options,
-    metrics: list[Metric] | None,
-    needs_scores: bool,
+    options: OutputOptions,
+    largest_k: int | None,
     stored_label: str | None = None,
 ) -> Scores:
-    """Class ids give way to the scores they were chosen from, when the metrics need more.
+    """Class ids give way to the scores they were chosen from, unless they list the best
+    `largest_k` classes and no more is wanted.
 
     `stored_label` is the decision that an earlier graft went by.
     """
     labels = label_outputs(model.graph)
-    value = _named(model, options.output) if options.output else _only_candidate(model, labels)
+    name = options.get("output")
+    value = _named(model, name) if name else _only_candidate(model, labels)
     value = _unzipped(value)
     if chooser := _chooser_of(value):
-        ids = read_ids(model, value, chooser, options.axis)
-        if _ids_are_scored(ids, chooser, metrics, needs_scores):
+        ids = read_ids(model, value, chooser, options.get("axis"))
+        if _ids_are_scored(ids, chooser, largest_k):
             return ids
         scores = _scores_behind(model, chooser, options)
     elif (label := traced_label(value)) and label.evidence is not None:
         return _label_alone(model, label, options)
     else:
-        scores = read_scores(model, value, options.axis, options.scores)
+        scores = read_scores(model, value, options.get("axis"), options.get("scores"))
     if scores.form == "ids":
         return scores
     stored = [label for label in labels if label.decision.name == stored_label]
@@ -122,9 +122,7 @@ def _follows_our_rule(chooser: ir.Node) -> bool:
     return chooser.op_type == "ArgMax" and not chooser.attributes.get_int("select_last_index")
 
 
-def _ids_are_scored(
-    ids: Scores, chooser: ir.Node, metrics: list[Metric] | None, needs_scores: bool
-) -> bool:
+def _ids_are_scored(ids: Scores, chooser: ir.Node, largest_k: int | None) -> bool:
     is_ordered = ids.width == 1 or chooser.attributes.get_int("sorted") != 0
     if not _follows_our_rule(chooser):
         if not is_ordered:
@@ -132,22 +130,21 @@ def _ids_are_scored(
                 f"the ids in {ids.value.name!r} come in no order, and cannot be ranked"
             )
         return True
-    suffice = all(metric.k and metric.k <= (ids.width or 1) for metric in metrics or [])
-    return bool(suffice and is_ordered and not needs_scores)
+    return bool(is_ordered and largest_k and largest_k <= (ids.width or 1))
 
 
-def _scores_behind(model: ir.Model, chooser: ir.Node, options: Options) -> Scores:
+def _scores_behind(model: ir.Model, chooser: ir.Node, options: OutputOptions) -> Scores:
     assert chooser.inputs[0] is not None
     axis = chooser.attributes.get_int("axis", 0 if chooser.op_type == "ArgMax" else -1)
-    scores = read_scores(model, chooser.inputs[0], axis, options.scores)
+    scores = read_scores(model, chooser.inputs[0], axis, options.get("scores"))
     return dataclasses.replace(scores, is_chosen_from=True)
 
 
-def _label_alone(model: ir.Model, label: LabelOutput, options: Options) -> Scores:
+def _label_alone(model: ir.Model, label: LabelOutput, options: OutputOptions) -> Scores:
     assert label.evidence is not None
     if _follows_our_rule(label.decider):
         return _with_label(model, _scores_behind(model, label.decider, options), label, options)
-    scores = read_scores(model, label.evidence, options.axis, options.scores)
+    scores = read_scores(model, label.evidence, options.get("axis"), options.get("scores"))
     if len(scores.row_dims) > 1:
         return read_ids(model, label.output, None, None)
     return _with_label(model, scores, label, options)
@@ -164,7 +161,9 @@ def _label_for(scores: ir.Value, labels: list[LabelOutput]) -> LabelOutput | Non
     return final[0] if final else label_of_classifier(scores)
 
 
-def _with_label(model: ir.Model, scores: Scores, label: LabelOutput, options: Options) -> Scores:
+def _with_label(
+    model: ir.Model, scores: Scores, label: LabelOutput, options: OutputOptions
+) -> Scores:
     if len(scores.row_dims) > 1:
         return _with_label_for_each_position(model, scores, label, options)
     classes = scores.classes or len(classical.listed_classes(model.graph) or []) or None
@@ -194,7 +193,7 @@ def _with_label(model: ir.Model, scores: Scores, label: LabelOutput, options: Op
     ):  # declared, so that a graft without the label output knows it too
         scores = dataclasses.replace(scores, dims=(scores.dims[0], len(ids)))
         scores.value.shape = ir.Shape(scores.dims)
-    if options.threshold is not None:
+    if options.get("threshold") is not None:
         return scores
     scores = dataclasses.replace(scores, own_label=label.output)
     if scores.form != "label" and _is_plain_argmax(label, scores):
@@ -202,9 +201,9 @@ def _with_label(model: ir.Model, scores: Scores, label: LabelOutput, options: Op
     return with_ranking(model, scores, label, decisions)
 
 
-def _given_values(options: Options, label: LabelOutput) -> list[Any] | None:
+def _given_values(options: OutputOptions, label: LabelOutput) -> list[Any] | None:
     """Where the graph does not say what values its label takes, `classes` may list them."""
-    given = options.classes
+    given = options.get("classes")
     if given is None or isinstance(given, str | os.PathLike | Mapping):
         return None
     if label.output.dtype == ir.DataType.STRING:
@@ -232,18 +231,20 @@ def _only_the_label_counts(
 
 
 def _with_label_for_each_position(
-    model: ir.Model, scores: Scores, label: LabelOutput, options: Options
+    model: ir.Model, scores: Scores, label: LabelOutput, options: OutputOptions
 ) -> Scores:
     """Tokens and pixels are many, so what the label is chosen from is scored in their place."""
     if label.evidence is None:
-        same_shape = dims_of(label.output) == scores.row_dims and not options.output
+        same_shape = dims_of(label.output) == scores.row_dims and not options.get("output")
         return read_ids(model, label.output, None, None) if same_shape else scores
     tensors = {lineage.source_of(value, _SAME_ROWS) for value in (label.evidence, scores.value)}
-    if len(tensors) > 1 or options.threshold is not None:
+    if len(tensors) > 1 or options.get("threshold") is not None:
         return scores
     if not _follows_our_rule(label.decider):
-        return scores if options.output else read_ids(model, label.output, label.decider, None)
-    if not options.output and not _is_plain_argmax(label, scores):
+        return (
+            scores if options.get("output") else read_ids(model, label.output, label.decider, None)
+        )
+    if not options.get("output") and not _is_plain_argmax(label, scores):
         scores = _scores_behind(model, label.decider, options)
     decisions = label.decisions(scores.classes)
     ids = decisions and label.class_ids(decisions)

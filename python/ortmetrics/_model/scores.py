@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from ortmetrics._errors import ModelError, OptionError, listing
 from ortmetrics._graph import storage
-from ortmetrics._graph.builder import Dim
+from ortmetrics._inputs import Dim
 from ortmetrics._model import classical, lineage
 from ortmetrics._model.label_output import LabelOutput
 from ortmetrics.ops import SCORE_KINDS, ScoreKind

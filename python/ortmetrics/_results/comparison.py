@@ -113,9 +113,9 @@ class Comparison(Mapping[str, Difference]):
         return self if other == 0 else NotImplemented  # for sum()
 
     def __repr__(self) -> str:
-        from ortmetrics._results.terminal import as_text
+        from ortmetrics._results.terminal import comparison_text
 
-        return as_text(self)
+        return comparison_text(self)
 
     @property
     def agreement(self) -> Score:

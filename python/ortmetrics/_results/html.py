@@ -1,17 +1,21 @@
 """A report as one page that needs no network and runs no script."""
 
+from __future__ import annotations
+
 import base64
 import io
 import warnings
 from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ortmetrics._errors import import_extra, printable
 from ortmetrics._results import tables
 from ortmetrics._results.names import shortened
-from ortmetrics._results.report import Report
+
+if TYPE_CHECKING:
+    from ortmetrics._results.report import Report
 
 _INK = "#2563eb"
 _LARGEST_FULL_PLOT = 40  # classes

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +19,6 @@ from ortmetrics._options import PathLike
 from ortmetrics._read_files import ReadFiles
 from ortmetrics._results import merging, storage, stored_sums
 from ortmetrics._typed_json import typed_fields
-
-if TYPE_CHECKING:
-    from ortmetrics._runtime.device import Device
-    from ortmetrics._tasks.subject import Subject
 
 LARGEST_DENSE_CONFUSION = 2048  # classes
 
@@ -55,33 +51,6 @@ class Run:
     partial: bool
     notes: list[str]
     reads: ReadFiles = dataclasses.field(default_factory=ReadFiles, compare=False, repr=False)
-
-    @classmethod
-    def of(
-        cls,
-        subject: Subject,
-        device: Device,
-        settings: dict[str, Any],
-        samples: int,
-        partial: bool,
-        notes: list[str],
-        *,
-        wait: bool = True,
-    ) -> Run:
-        """The progress bar does not `wait` for the weights to be hashed, and gets no identity."""
-        settings = subject.settings | settings
-        return cls(
-            model=str(subject.path) if subject.path else None,
-            checksum=subject.identity.checksum(settings) if wait else "",
-            fingerprint=subject.identity.fingerprint(settings) if wait else "",
-            provider=device.providers[0],
-            settings=storage.plain(settings) if wait else settings,
-            class_names=subject.class_names,
-            samples=samples,
-            partial=partial,
-            notes=notes,
-            reads=subject.reads,
-        )
 
     def to_dict(self) -> dict[str, Any]:
         return storage.plain({name: getattr(self, name) for name in _STORED_RUN})
@@ -198,9 +167,9 @@ class Report(Mapping[str, Score]):
         return self if other == 0 else NotImplemented  # for sum()
 
     def __repr__(self) -> str:
-        from ortmetrics._results.terminal import as_text
+        from ortmetrics._results.terminal import report_text
 
-        return as_text(self)
+        return report_text(self)
 
     @property
     def provider(self) -> str:

@@ -1,16 +1,20 @@
 """A report's content as tables of strings, for the terminal and the HTML page alike."""
 
+from __future__ import annotations
+
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ortmetrics._metrics.intervals import Interval
-from ortmetrics._results.comparison import Comparison
-from ortmetrics._results.report import Report, Score
+
+if TYPE_CHECKING:
+    from ortmetrics._results.comparison import Comparison
+    from ortmetrics._results.report import Report, Score
 
 FULL_TABLE_CLASSES = 20  # past this, only the worst are listed
 _MOST_GROUPS = 100

@@ -1,7 +1,10 @@
 """Reports as plain text. Users' text can neither style the terminal nor send it commands."""
 
+from __future__ import annotations
+
 import io
 from itertools import chain, zip_longest
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -10,20 +13,26 @@ from rich.text import Text
 
 from ortmetrics._errors import printable
 from ortmetrics._results import tables
-from ortmetrics._results.comparison import Comparison
 from ortmetrics._results.names import display_names
-from ortmetrics._results.report import Report
+
+if TYPE_CHECKING:
+    from ortmetrics._results.comparison import Comparison
+    from ortmetrics._results.report import Report
 
 _NEVER_WRAP = 100_000
 _LONGEST_CELL = 40
 
 
-def as_text(result: Report | Comparison) -> str:
-    if isinstance(result, Report):
-        lines, content, notes = tables.summary(result), tables.report_tables(result), result.notes
-    else:
-        lines = _summaries(result)
-        content, notes = tables.comparison_tables(result), tables.comparison_notes(result)
+def report_text(report: Report) -> str:
+    return _text(tables.summary(report), tables.report_tables(report), report.notes)
+
+
+def comparison_text(comparison: Comparison) -> str:
+    content, notes = tables.comparison_tables(comparison), tables.comparison_notes(comparison)
+    return _text(_summaries(comparison), content, notes)
+
+
+def _text(lines: list[str], content: list[tables.Table], notes: list[str]) -> str:
     cells = chain.from_iterable(row for table in content for row in (table.header, *table.rows))
     shown = display_names(cells, _LONGEST_CELL)
     blocks = [

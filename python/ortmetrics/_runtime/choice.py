@@ -9,40 +9,40 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from ortmetrics._errors import DeviceError, OptionError, listing
-from ortmetrics._options import Options
 from ortmetrics._runtime import probe
 from ortmetrics._runtime.arrays import gpu_index, is_on_gpu
 from ortmetrics._runtime.device import CPU, CUDA, NUMBERED, TENSORRT, Device, ProviderOptions
+from ortmetrics._runtime.options import DeviceOptions
 from ortmetrics._runtime.providers import device_index, listed_providers, options_by_provider
 from ortmetrics._runtime.session_options import check_session_options
 from ortmetrics._runtime.workload import why_cpu_is_faster
 
 
 def choose_device(
-    options: Options, models: Sequence[ir.Model], columns: Iterable[Any] = ()
+    options: DeviceOptions, models: Sequence[ir.Model], columns: Iterable[Any] = ()
 ) -> Device:
     """`columns` are those of the first batch, once it is known."""
-    if options.session_options is not None:
-        check_session_options(options.session_options, options.threads)
-    if options.providers is None:
+    if options.get("session_options") is not None:
+        check_session_options(options.get("session_options"), options.get("threads"))
+    if options.get("providers") is None:
         device = _named(options, models, columns)
-    elif options.device is not None:
+    elif options.get("device") is not None:
         raise OptionError("give device or providers, not both")
     else:
-        listed = listed_providers(options.providers, options.provider_options)
+        listed = listed_providers(options.get("providers"), options.get("provider_options"))
         device = _started(tuple(listed), listed, None, f"providers {listing(listed)}")
     return dataclasses.replace(
-        device, threads=options.threads or 0, session_options=options.session_options
+        device, threads=options.get("threads") or 0, session_options=options.get("session_options")
     )
 
 
-def _named(options: Options, models: Sequence[ir.Model], columns: Iterable[Any]) -> Device:
-    name = "auto" if options.device is None else options.device
+def _named(options: DeviceOptions, models: Sequence[ir.Model], columns: Iterable[Any]) -> Device:
+    name = str(options.get("device", "auto"))
     match = re.fullmatch(r"(\w+?)(?:executionprovider)?(?::(\d+))?", name.lower())
     kind = match[1] if match else name
     index = int(match[2]) if match and match[2] else None
     if kind == "auto":
-        if options.provider_options:
+        if options.get("provider_options"):
             raise OptionError("provider_options belong to one provider: name it with device")
         return _fastest(models, columns, index)
 
@@ -53,7 +53,7 @@ def _named(options: Options, models: Sequence[ir.Model], columns: Iterable[Any])
     if index and first not in NUMBERED:
         raise DeviceError(f"no device {name!r}: {kind} takes no number")
     providers = {CPU: (CPU,), TENSORRT: (TENSORRT, CUDA, CPU)}.get(first, (first, CPU))
-    given = options_by_provider([first], options.provider_options)
+    given = options_by_provider([first], options.get("provider_options"))
     return _started(providers, given, index, f"device {name!r}")
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from ortmetrics._data.chunks import Stream
+from ortmetrics._data.description import Description
 from ortmetrics._data.formats.arrow import arrow_chunks, declared_classes
 from ortmetrics._data.formats.in_memory import open_in_memory
 from ortmetrics._errors import DataError, listing
-from ortmetrics._tasks.subject import Subject
 
 
 def is_dataset(data: Any) -> bool:
@@ -16,11 +16,11 @@ def is_dataset(data: Any) -> bool:
     return hasattr(data, "with_format") and any(name.startswith("datasets.") for name in modules)
 
 
-def open_dataset(data: Any, subject: Subject, batch_size: int) -> Stream:
+def open_dataset(data: Any, model: Description, batch_size: int) -> Stream:
     if isinstance(data, dict):
         raise DataError(f"the data has the splits {listing(map(str, data))}; give one of them")
     for file in getattr(data, "cache_files", []):
-        subject.reads.add(Path(file["filename"]))
+        model.files.reads.add(Path(file["filename"]))
     form = getattr(data, "format", None)
     if form and form["type"] != "custom":
         if form["columns"] and not form["output_all_columns"]:
@@ -29,7 +29,7 @@ def open_dataset(data: Any, subject: Subject, batch_size: int) -> Stream:
         return Stream(arrow_chunks(batches, data.features.arrow_schema, len(data)))
     # A streamed or transformed data set makes its samples in Python.
     names = declared_classes(data.features.arrow_schema, "the data") if data.features else {}
-    return open_named(NamedIds(iter(data), names), subject)
+    return open_named(NamedIds(iter(data), names), model)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +40,7 @@ class NamedIds:
     class_names: dict[str, list[str]]  # by column
 
 
-def open_named(named: NamedIds, subject: Subject) -> Stream:
-    stream = open_in_memory(named.data, subject)
+def open_named(named: NamedIds, model: Description) -> Stream:
+    stream = open_in_memory(named.data, model)
     stream.chunks = (dataclasses.replace(c, class_names=named.class_names) for c in stream.chunks)
     return stream

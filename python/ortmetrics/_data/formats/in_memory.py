@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 
 from ortmetrics._data.chunks import Chunk, Stream, joined, row_count
+from ortmetrics._data.description import Description
 from ortmetrics._data.formats.arrow import is_table, read_table
-from ortmetrics._data.labels import DEFAULT_NAMES
+from ortmetrics._data.labels import label_names
 from ortmetrics._data.text import decoder
 from ortmetrics._data.values import holds_lists
 from ortmetrics._errors import DataError
+from ortmetrics._inputs import Input
 from ortmetrics._runtime.arrays import Column, as_column, dtype_of, is_on_gpu, object_array, on_host
-from ortmetrics._tasks.subject import Input, Subject
 
 
-def open_in_memory(data: Any, subject: Subject) -> Stream:
+def open_in_memory(data: Any, model: Description) -> Stream:
     is_pair = isinstance(data, tuple) and len(data) == 2 and _is_column_of_labels(data[1])
     if isinstance(data, Mapping) or is_pair or hasattr(data, "shape"):
-        whole = _unpacked(data, subject.inputs, copy=False)
+        whole = _unpacked(data, model.inputs, copy=False)
         columns = _present(whole.columns)
         rows = range(row_count(columns, "the data"))
         return Stream(
@@ -40,15 +41,15 @@ def open_in_memory(data: Any, subject: Subject) -> Stream:
             f"data is a mapping, an iterable of batches or a path, not {type(data).__name__}"
         )
     may_refill = _may_refill(data)
-    unpacked = (_unpacked(item, subject.inputs, may_refill) for item in items)
+    unpacked = (_unpacked(item, model.inputs, may_refill) for item in items)
     first = next(unpacked, None)
     if first is None:
         return Stream(iter([]))
     # Single samples, as a Hugging Face data set yields, are batched like rows of a file.
-    single = _is_one_sample(_present(first.columns), subject)
+    single = _is_one_sample(_present(first.columns), model)
     chunks: Iterator[Chunk] = itertools.chain([first], unpacked)
     if single:
-        chunks = _as_rows(chunks, subject)
+        chunks = _as_rows(chunks, model)
     chunks = _numbered(chunks, operator.length_hint(items))
     return Stream(chunks, batched=not single, reuses_memory=may_refill)
 
@@ -129,20 +130,20 @@ def _present(columns: dict[str, Column]) -> dict[str, Column]:
     return {name: column for name, column in columns.items() if not _is_none(column)}
 
 
-def _is_one_sample(columns: dict[str, Column], subject: Subject) -> bool:
+def _is_one_sample(columns: dict[str, Column], model: Description) -> bool:
     if all(column.ndim == 0 for column in columns.values()):
         return True
-    fed = [(spec, columns[spec.name]) for spec in subject.inputs if spec.name in columns]
+    fed = [(spec, columns[spec.name]) for spec in model.inputs if spec.name in columns]
     if any(spec.dims and column.ndim >= len(spec.dims) for spec, column in fed):
         return False
     if any(column.ndim == 0 for column in columns.values()):
         return True
     if any(dtype_of(column).kind in "OUS" for _, column in fed):  # a batch of texts, files or lists
         return False
-    wanted = [subject.options.label_column] if subject.options.label_column else DEFAULT_NAMES
+    wanted = label_names(model.options)
     for name, column in columns.items():
         is_label = name.lower() in map(str.lower, wanted)
-        if is_label and column.ndim == len(subject.scores.row_dims) - 1:
+        if is_label and column.ndim == len(model.row_dims) - 1:
             return not holds_lists(column)
     return bool(fed) and all(_has_only_sample_axes(spec, column) for spec, column in fed)
 
@@ -155,11 +156,11 @@ def _has_only_sample_axes(spec: Input, column: Column) -> bool:
     return all(size in (None, got) for size, got in zip(sizes, column.shape, strict=True))
 
 
-def _as_rows(samples: Iterable[Chunk], subject: Subject) -> Iterator[Chunk]:
+def _as_rows(samples: Iterable[Chunk], model: Description) -> Iterator[Chunk]:
     """For a model that takes a mask, sequences stay lists, so that a batch can pad them."""
-    takes_mask = any(spec.name == "attention_mask" for spec in subject.inputs)
-    keeps_lists = takes_mask and decoder.token_input(subject.inputs) is not None
-    needed = {spec.name for spec in subject.inputs if not decoder.is_derived(spec)}
+    takes_mask = any(spec.name == "attention_mask" for spec in model.inputs)
+    keeps_lists = takes_mask and decoder.token_input(model.inputs) is not None
+    needed = {spec.name for spec in model.inputs if not decoder.is_derived(spec)}
     for sample in samples:
         # In a row of single values, None is a missing feature. Beside arrays, it is no column.
         is_row = all(column.ndim == 0 for column in sample.columns.values())

@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.description import Description
 from ortmetrics._data.images.configs import preprocessing_for, steps_beside_model
 from ortmetrics._data.images.decoding import SUFFIXES, pillow
 from ortmetrics._data.images.files import holds_images
 from ortmetrics._data.images.preprocessing import Preprocessing
 from ortmetrics._data.images.target import GREY_OR_COLOUR, ImageInput
 from ortmetrics._errors import Error, OptionError, listing
+from ortmetrics._inputs import Input
 from ortmetrics._runtime.arrays import Column, as_column, dtype_of, is_image, on_host
-from ortmetrics._tasks.subject import Input, Subject
 
 _UNLABELLED = (0, 255)  # in a mask whose labels are reduced
 
@@ -25,7 +26,7 @@ _UNLABELLED = (0, 255)  # in a mask whose labels are reduced
 class Pixels:
     """Reads a column of image files, their bytes, or PIL images."""
 
-    def __init__(self, spec: Input, columns: list[str], context: Subject) -> None:
+    def __init__(self, spec: Input, columns: list[str], context: Description) -> None:
         self._columns, self._context = columns, context
         self._input = ImageInput(spec)
         self._steps = preprocessing_for(context, self._input)
@@ -95,7 +96,7 @@ class NumericPixels(Pixels):
         steps, planes = self._steps, self._input.to_planes(pixels)
         channels = planes.shape[1]
         if not (steps.resize or steps.crop) and channels == self._input.channels:
-            own = self._context.options.preprocessing
+            own = self._context.options.get("preprocessing")
             if not (isinstance(own, Preprocessing) and "scale" in own.given):
                 self._as_bytes(chunk, planes, "set scale to say what its range is")
             return steps.normalized(planes, np.promote_types(self._input.spec.dtype, np.float32))
@@ -122,22 +123,24 @@ class NumericPixels(Pixels):
         return raw
 
 
-def open_pixels(spec: Input, columns: list[str], first: Chunk, context: Subject) -> Pixels | None:
+def open_pixels(
+    spec: Input, columns: list[str], first: Chunk, context: Description
+) -> Pixels | None:
     """None if the columns feed the input as they are."""
     if spec.dtype == object or (spec.dims is not None and len(spec.dims) not in (2, 3, 4)):
         return None
     column = first.columns[columns[0]]
     if len(columns) == 1 and holds_images(column):
         if not is_image(column[0]):
-            context.reads.add_every(SUFFIXES)
+            context.files.reads.add_every(SUFFIXES)
         return Pixels(spec, columns, context)
-    is_wanted = context.options.preprocessing is not None or _are_raw(spec, column, context)
+    is_wanted = context.options.get("preprocessing") is not None or _are_raw(spec, column, context)
     if is_wanted and _takes_numeric_pixels(spec, first, context):
         return NumericPixels(spec, columns, context)
     return None
 
 
-def _are_raw(spec: Input, column: Column, context: Subject) -> bool:
+def _are_raw(spec: Input, column: Column, context: Description) -> bool:
     """Bytes cannot be what a config's steps make for an input of real numbers."""
     if len(spec.dims or ()) != 4 or spec.dtype.kind in "iub":
         return False
@@ -147,7 +150,7 @@ def _are_raw(spec: Input, column: Column, context: Subject) -> bool:
     return steps_beside_model(context, ImageInput(spec), Preprocessing()) is not None
 
 
-def _takes_numeric_pixels(spec: Input, first: Chunk, context: Subject) -> bool:
+def _takes_numeric_pixels(spec: Input, first: Chunk, context: Description) -> bool:
     """A model's only input does, or else its only one with four axes."""
     if len(context.inputs) == 1:
         holds_ids = spec.dtype.kind in "iu" and spec.dtype.itemsize > 1
@@ -163,8 +166,8 @@ def _takes_numeric_pixels(spec: Input, first: Chunk, context: Subject) -> bool:
     return True
 
 
-def _check_reducible(subject: Subject) -> None:
-    if subject.label_offset or 0 <= subject.ignore_index < (subject.classes or 255):
+def _check_reducible(model: Description) -> None:
+    if model.label_offset or 0 <= model.ignore_index < (model.classes or 255):
         raise OptionError(
             "the preprocessing already ignores label 0 and lowers the others by one; leave out "
             "label_offset and ignore_index, or give om.Preprocessing(reduce_labels=False)"

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from ortmetrics._data.images.preprocessing import Preprocessing, pair
 from ortmetrics._errors import ModelError, OptionError
-from ortmetrics._tasks.subject import Input
+from ortmetrics._inputs import Input
 
 GREY_OR_COLOUR = (1, 3)
 

@@ -3,10 +3,10 @@
 import re
 
 from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.description import Description
 from ortmetrics._data.features import is_id_name, is_scalar
 from ortmetrics._data.labels import require_column
 from ortmetrics._errors import DataError, OptionError, listing
-from ortmetrics._tasks.subject import Subject
 
 _WORDS = re.compile(r"[^\d\s.,+-]")  # anything but numerals
 _SURROGATE = re.compile(r"[\ud800-\udfff]")  # JSON can spell half a character
@@ -23,9 +23,9 @@ _PAIRS = [
 ]
 
 
-def choose_text_columns(subject: Subject, chunk: Chunk, spare: list[str]) -> list[str]:
+def choose_text_columns(model: Description, chunk: Chunk, spare: list[str]) -> list[str]:
     """One column, or the two of a pair. `spare` are the columns with no other use."""
-    if given := subject.options.text_columns:
+    if given := model.options.get("text_columns"):
         if len(given) > 2:
             raise OptionError("text_columns takes one column, or the two of a pair")
         return [require_column(chunk, [name], "the text") for name in given]

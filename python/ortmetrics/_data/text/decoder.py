@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ortmetrics._data.description import Description
 from ortmetrics._data.text import model_types
 from ortmetrics._errors import ModelError
+from ortmetrics._inputs import Input
 from ortmetrics._runtime.arrays import Column, on_host
-from ortmetrics._tasks.subject import Input, Subject
 
 LAST_POSITION_ONLY = (
     "scoring text needs logits for every position, as [batch, sequence, vocabulary]; a model that "
@@ -38,23 +39,22 @@ def is_derived(spec: Input) -> bool:
     return spec.name in names or _is_cache(spec)
 
 
-def predicts_tokens(subject: Subject) -> bool:
-    scores = subject.scores
-    per_token = len(scores.dims) == 3 and scores.axis == 2 and token_input(subject.inputs)
-    large = (scores.classes or _SMALLEST_VOCABULARY) >= _SMALLEST_VOCABULARY
-    return bool(per_token) and (large or any(map(_is_cache, subject.inputs)))
+def predicts_tokens(model: Description) -> bool:
+    per_token = len(model.output_dims) == 3 and model.class_axis == 2 and token_input(model.inputs)
+    large = (model.classes or _SMALLEST_VOCABULARY) >= _SMALLEST_VOCABULARY
+    return bool(per_token) and (large or any(map(_is_cache, model.inputs)))
 
 
 def derive(
     spec: Input,
     shape: Sequence[int],
     mask: Column | None,
-    subject: Subject,
+    model: Description,
     ids: Column | None = None,
 ) -> NDArray[Any]:
     """`shape` is that of the token `ids`."""
     if _is_cache(spec):
-        return np.zeros(_empty_cache_shape(spec, shape[0], subject), spec.dtype)
+        return np.zeros(_empty_cache_shape(spec, shape[0], model), spec.dtype)
     if spec.name == "use_cache_branch":
         return np.zeros([1] * len(spec.dims or ()), spec.dtype)
     if spec.name == "cache_position":
@@ -63,7 +63,7 @@ def derive(
         return np.zeros(shape, spec.dtype)
     attended = np.ones(shape, spec.dtype) if mask is None else on_host(mask)
     if spec.name == "position_ids":
-        return _positions(attended != 0, ids, subject).astype(spec.dtype)
+        return _positions(attended != 0, ids, model).astype(spec.dtype)
     return attended
 
 
@@ -77,12 +77,12 @@ def shifted(labels: NDArray[Any], mask: Column | None, ignored: int) -> NDArray[
     return result
 
 
-def _positions(attended: NDArray[np.bool_], ids: Column | None, subject: Subject) -> NDArray[Any]:
+def _positions(attended: NDArray[np.bool_], ids: Column | None, model: Description) -> NDArray[Any]:
     """An encoder's own default. Other models count the attended tokens, as generation does."""
-    if (padding := model_types.padding_position(subject)) is not None:
+    if (padding := model_types.padding_position(model)) is not None:
         counted = attended if ids is None else on_host(ids) != padding
         return counted.cumsum(1) * counted + padding
-    if (first := model_types.FIRST_POSITIONS.get(model_types.type_of(subject))) is not None:
+    if (first := model_types.FIRST_POSITIONS.get(model_types.type_of(model))) is not None:
         return np.tile(first + np.arange(attended.shape[1]), (len(attended), 1))
     return np.maximum(attended.cumsum(1) - 1, 0)
 
@@ -91,9 +91,9 @@ def _is_cache(spec: Input) -> bool:
     return re.match(r"past(_key_values)?[._]", spec.name) is not None and len(spec.dims or ()) >= 3
 
 
-def _empty_cache_shape(spec: Input, batch: int, subject: Subject) -> list[int]:
+def _empty_cache_shape(spec: Input, batch: int, model: Description) -> list[int]:
     """[batch, heads, 0, head size], perhaps after an axis of two for keys and values."""
-    config, decoder = subject.config, subject.genai_config.get("decoder", {})
+    config, decoder = model.files.config, model.files.genai_config.get("decoder", {})
     heads = config.get("num_attention_heads") or config.get("n_head")
     hidden = config.get("hidden_size") or config.get("n_embd")
     head_size = (

@@ -3,8 +3,8 @@
 tests/producers/test_tokenizers.py checks each entry against the class itself.
 """
 
+from ortmetrics._data.description import Description
 from ortmetrics._errors import ModelError
-from ortmetrics._tasks.subject import Subject
 
 # These count their tokens from the padding id plus one, which leaves them fewer positions.
 COUNT_AFTER_PAD_ID = {
@@ -109,44 +109,46 @@ TOKENIZER_CLASSES = {
 }
 
 
-def type_of(subject: Subject) -> str:
-    return str(subject.config.get("model_type", ""))
+def type_of(model: Description) -> str:
+    return str(model.files.config.get("model_type", ""))
 
 
-def is_encoder(subject: Subject) -> bool:
+def is_encoder(model: Description) -> bool:
     """Known to see the tokens on both sides of each one."""
-    name = type_of(subject)
+    name = type_of(model)
     listed = name in COUNT_AFTER_PAD_ID or name in FIRST_POSITIONS
-    return listed and not subject.config.get("is_decoder")
+    return listed and not model.files.config.get("is_decoder")
 
 
-def require_next_token_model(subject: Subject) -> None:
+def require_next_token_model(model: Description) -> None:
     """A model that sees the next token, or tags this one, gives a perplexity that means nothing."""
-    architectures = str(subject.config.get("architectures"))
-    if is_encoder(subject) or "MaskedLM" in architectures or "Classification" in architectures:
+    architectures = str(model.files.config.get("architectures"))
+    if is_encoder(model) or "MaskedLM" in architectures or "Classification" in architectures:
         raise ModelError(
             "the model's config.json describes an encoder or a classifier, which does not predict "
             "the next token, so it has no perplexity; give it samples with labels"
         )
 
 
-def pad_id(subject: Subject) -> int | None:
-    value = subject.config.get("pad_token_id")
+def pad_id(model: Description) -> int | None:
+    value = model.files.config.get("pad_token_id")
     return value if isinstance(value, int) and value >= 0 else None
 
 
-def padding_position(subject: Subject) -> int | None:
+def padding_position(model: Description) -> int | None:
     """For a model that counts its tokens from the position after this one."""
-    name, given = type_of(subject), pad_id(subject)
+    name, given = type_of(model), pad_id(model)
     if name not in COUNT_AFTER_PAD_ID:
         return None
     return 1 if name == "mpnet" or given is None else given  # MPNet does not read its config
 
 
-def context_length(subject: Subject) -> int | None:
+def context_length(model: Description) -> int | None:
     """The most tokens that the model takes."""
-    length = subject.config.get("n_positions") or subject.config.get("max_position_embeddings")
+    length = model.files.config.get("n_positions") or model.files.config.get(
+        "max_position_embeddings"
+    )
     if not isinstance(length, int) or length <= 0:
-        return subject.genai_config.get("context_length")
-    padding = padding_position(subject)
+        return model.files.genai_config.get("context_length")
+    padding = padding_position(model)
     return length if padding is None else length - padding - 1

@@ -4,25 +4,24 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import onnx_ir as ir
 from numpy.typing import NDArray
 
+from ortmetrics._data.description import Description
 from ortmetrics._data.text import decoder, model_types
 from ortmetrics._data.text.tokenizer_files import tokenizer_files
 from ortmetrics._errors import OptionError
-from ortmetrics._tasks.subject import Subject
 
 
 class Padding:
-    def __init__(self, subject: Subject, lengths: Sequence[int], fixed: int | None) -> None:
+    def __init__(self, model: Description, lengths: Sequence[int], fixed: int | None) -> None:
         """For rows of these `lengths`. `fixed` is the model's own length, if it has one."""
-        self.pad_id = tokenizer_files(subject).pad_id or 0
+        self.pad_id = tokenizer_files(model).pad_id or 0
         counts = np.array(lengths)
         places = np.arange(max(*lengths, fixed or 1))
-        on_left = padding_side(subject) == "left"
+        on_left = padding_side(model) == "left"
         self.mask = (places[::-1] if on_left else places) < counts[:, None]
         ends_in_padding = len(places) > 1 and not on_left and not self.mask.all()
-        if ends_in_padding and _cannot_find_its_last_token(subject):
+        if ends_in_padding and _cannot_find_its_last_token(model):
             remedy = "export it with a free length" if fixed else "set batch_size to 1"
             raise OptionError(
                 "the model would classify the padding, since its config.json has no pad_token_id; "
@@ -37,52 +36,35 @@ class Padding:
         return padded
 
 
-def padding_side(subject: Subject) -> str:
+def padding_side(model: Description) -> str:
     """With a score for each token it is the right, where tokens keep their positions and labels."""
-    return "right" if _scores_each_token(subject) else tokenizer_files(subject).padding_side
+    return "right" if _scores_each_token(model) else tokenizer_files(model).padding_side
 
 
-def notices_padding(subject: Subject) -> bool:
+def notices_padding(model: Description) -> bool:
     """Whether a row's score can change with the amount of padding."""
-    name, is_encoder = model_types.type_of(subject), model_types.is_encoder(subject)
-    if decoder.predicts_tokens(subject) and not is_encoder:
+    name, is_encoder = model_types.type_of(model), model_types.is_encoder(model)
+    if decoder.predicts_tokens(model) and not is_encoder:
         return False  # a causal model does not see what follows
-    inputs = {spec.name for spec in subject.inputs}
+    inputs = {spec.name for spec in model.inputs}
     if "attention_mask" not in inputs or name in model_types.SEE_PADDING:
         return True
-    if _scores_each_token(subject):
+    if _scores_each_token(model):
         return False
-    if padding_side(subject) == "left":
+    if padding_side(model) == "left":
         takes_positions = name in model_types.ABSOLUTE_DECODERS and "position_ids" in inputs
         return not (takes_positions or name in model_types.RELATIVE_DECODERS)
-    pad_ids_differ = model_types.pad_id(subject) not in (None, tokenizer_files(subject).pad_id)
-    if _cannot_find_its_last_token(subject) or (pad_ids_differ and not is_encoder):
+    pad_ids_differ = model_types.pad_id(model) not in (None, tokenizer_files(model).pad_id)
+    if _cannot_find_its_last_token(model) or (pad_ids_differ and not is_encoder):
         return True
-    return any(map(_takes_last_position, subject.model.graph.all_nodes()))
+    return model.pools_last_position
 
 
-def _scores_each_token(subject: Subject) -> bool:
-    return len(subject.scores.row_dims) > 1
+def _scores_each_token(model: Description) -> bool:
+    return len(model.row_dims) > 1
 
 
-def _cannot_find_its_last_token(subject: Subject) -> bool:
-    name = model_types.type_of(subject)
+def _cannot_find_its_last_token(model: Description) -> bool:
+    name = model_types.type_of(model)
     is_decoder = name in model_types.ABSOLUTE_DECODERS or name in model_types.RELATIVE_DECODERS
-    return is_decoder and not _scores_each_token(subject) and model_types.pad_id(subject) is None
-
-
-def _takes_last_position(node: ir.Node) -> bool:
-    """As `hidden[:, -1]` and `hidden[:, -1:]` are exported."""
-    if node.op_type == "Gather":
-        on_sequence = node.attributes.get_int("axis", 0) in (1, -2)
-        return on_sequence and _constant(node.inputs[1]) == [-1]
-    if node.op_type == "Slice" and len(node.inputs) > 3:
-        return _constant(node.inputs[1]) == [-1] and _constant(node.inputs[3]) in ([1], [-2])
-    return False
-
-
-def _constant(value: ir.Value | None) -> list[int] | None:
-    tensor = None if value is None else ir.convenience.get_const_tensor(value)
-    if tensor is None or tensor.size != 1 or isinstance(tensor, ir.ExternalTensor):
-        return None
-    return tensor.numpy().ravel().tolist()
+    return is_decoder and not _scores_each_token(model) and model_types.pad_id(model) is None

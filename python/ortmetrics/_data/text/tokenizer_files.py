@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ortmetrics._data.description import Description
 from ortmetrics._data.text import model_types
 from ortmetrics._errors import DataError
 from ortmetrics._files import read_json
-from ortmetrics._tasks.subject import Subject
 
 _NO_LIMIT = 10**9  # tokenizer configs spell "none" as a huge number
 
@@ -39,41 +39,41 @@ class TokenizerFiles:
     may_add_tokens: bool  # around a text
 
 
-_already_read: weakref.WeakKeyDictionary[Subject, TokenizerFiles] = weakref.WeakKeyDictionary()
+_already_read: weakref.WeakKeyDictionary[Description, TokenizerFiles] = weakref.WeakKeyDictionary()
 
 
-def tokenizer_files(subject: Subject) -> TokenizerFiles:
+def tokenizer_files(model: Description) -> TokenizerFiles:
     """Any of the files may be absent. This does not need the tokenizers library."""
-    if subject not in _already_read:
-        path = _tokenizer_path(subject)
+    if model not in _already_read:
+        path = _tokenizer_path(model)
         try:
-            _already_read[subject] = _read(subject, path)
+            _already_read[model] = _read(model, path)
         except DataError:
             raise
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise DataError(
-                f"the tokenizer's files beside {path or subject.path} are malformed: {error!r}"
+                f"the tokenizer's files beside {path or model.files.path} are malformed: {error!r}"
             ) from None
-    return _already_read[subject]
+    return _already_read[model]
 
 
-def _tokenizer_path(subject: Subject) -> Path | None:
-    if not subject.options.tokenizer:
-        return subject.beside("tokenizer.json")
-    path = Path(subject.options.tokenizer)
-    return subject.reads.add(path / "tokenizer.json" if path.is_dir() else path)
+def _tokenizer_path(model: Description) -> Path | None:
+    if not (given := model.options.get("tokenizer")):
+        return model.files.beside("tokenizer.json")
+    path = Path(given)
+    return model.files.reads.add(path / "tokenizer.json" if path.is_dir() else path)
 
 
-def _read(subject: Subject, path: Path | None) -> TokenizerFiles:
+def _read(model: Description, path: Path | None) -> TokenizerFiles:
     def companion(name: str) -> dict[str, Any]:
-        file = path.with_name(name) if path else subject.beside(name)
-        return read_json(subject.reads.add(file)) if file and file.is_file() else {}
+        file = path.with_name(name) if path else model.files.beside(name)
+        return read_json(model.files.reads.add(file)) if file and file.is_file() else {}
 
     stored = read_json(path) if path else {}
     config = companion("tokenizer_config.json")
     if "added_tokens_decoder" not in config:
         config |= companion("special_tokens_map.json")
-    name = _class_name(config, subject)
+    name = _class_name(config, model)
     changes = _changes(stored, config, name) if stored and config else {}
     longest = config.get("model_max_length", config.get("max_len"))
     if "model_input_names" in config:
@@ -85,7 +85,7 @@ def _read(subject: Subject, path: Path | None) -> TokenizerFiles:
         changes=changes,
         padding_side=_side("padding", stored, config) or ("left" if name in PADS_LEFT else "right"),
         truncation_side=_side("truncation", stored, config) or "right",
-        pad_id=_pad_id(stored | changes, config, subject),
+        pad_id=_pad_id(stored | changes, config, model),
         longest=int(longest) if longest and 0 < longest < _NO_LIMIT else None,
         passes_type_ids=passes_type_ids,
         splits_special_tokens=bool(config.get("split_special_tokens")),
@@ -93,10 +93,10 @@ def _read(subject: Subject, path: Path | None) -> TokenizerFiles:
     )
 
 
-def _class_name(config: dict[str, Any], subject: Subject) -> str | None:
-    if name := config.get("tokenizer_class") or subject.config.get("tokenizer_class"):
+def _class_name(config: dict[str, Any], model: Description) -> str | None:
+    if name := config.get("tokenizer_class") or model.files.config.get("tokenizer_class"):
         return name.removesuffix("Fast").removesuffix("Tokenizer")
-    return model_types.TOKENIZER_CLASSES.get(model_types.type_of(subject))
+    return model_types.TOKENIZER_CLASSES.get(model_types.type_of(model))
 
 
 def _side(step: str, stored: dict[str, Any], config: dict[str, Any]) -> str | None:
@@ -108,12 +108,12 @@ def _side(step: str, stored: dict[str, Any], config: dict[str, Any]) -> str | No
     return side
 
 
-def _pad_id(stored: dict[str, Any], config: dict[str, Any], subject: Subject) -> int | None:
+def _pad_id(stored: dict[str, Any], config: dict[str, Any], model: Description) -> int | None:
     token = config.get("pad_token")
     candidates = [
         _id_of(token["content"] if isinstance(token, dict) else token, stored) if token else None,
         (stored.get("padding") or {}).get("pad_id"),
-        model_types.pad_id(subject),
+        model_types.pad_id(model),
     ]
     for candidate in candidates:
         if candidate is not None:

@@ -7,41 +7,46 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.description import Description
 from ortmetrics._data.text import decoder
 from ortmetrics._data.text.columns import choose_text_columns, texts_in
 from ortmetrics._data.text.model_types import context_length
 from ortmetrics._data.text.padding import Padding, notices_padding, padding_side
 from ortmetrics._data.text.tokenizer import Tokenizer
 from ortmetrics._data.text.tokenizer_files import tokenizer_files
-from ortmetrics._tasks.subject import Subject
 
 
-def padding_changes_results(subject: Subject) -> bool:
+def padding_changes_results(model: Description) -> bool:
     """Whether a row's score can depend on the lengths of the other rows in its batch."""
-    tokens, options = decoder.token_input(subject.inputs), subject.options
+    tokens, options = decoder.token_input(model.inputs), model.options
     if tokens is None or tokens.size(1):
         return False
-    has_mask = any(spec.name == "attention_mask" for spec in subject.inputs)
-    is_padded = tokens.name == "input_ids" or has_mask or options.tokenizer or options.text_columns
-    return bool(is_padded) and notices_padding(subject)
+    has_mask = any(spec.name == "attention_mask" for spec in model.inputs)
+    is_padded = (
+        tokens.name == "input_ids"
+        or has_mask
+        or options.get("tokenizer")
+        or options.get("text_columns")
+    )
+    return bool(is_padded) and notices_padding(model)
 
 
 class TextEncoder:
     def __init__(
-        self, subject: Subject, chunk: Chunk, spare: list[str], length: int | None
+        self, model: Description, chunk: Chunk, spare: list[str], length: int | None
     ) -> None:
         """`spare` are the columns with no other use. `length` is the model's, if it is fixed."""
-        self._subject, self._length = subject, length
-        self._columns = choose_text_columns(subject, chunk, spare)
-        self._files = tokenizer_files(subject)
+        self._model, self._length = model, length
+        self._columns = choose_text_columns(model, chunk, spare)
+        self._files = tokenizer_files(model)
         self._tokenizer = Tokenizer(self._files)
-        limits = [length, self._files.longest, context_length(subject)]
+        limits = [length, self._files.longest, context_length(model)]
         self._longest = min(filter(None, limits), default=None)
         self._truncated = 0
 
     @property
     def settings(self) -> dict[str, Any]:
-        settings = padding_settings(self._subject) | {"text_columns": self._columns}
+        settings = padding_settings(self._model) | {"text_columns": self._columns}
         if self._longest and self._files.truncation_side == "left":
             settings["truncation_side"] = "left"
         return settings
@@ -55,7 +60,7 @@ class TextEncoder:
     def encode(self, chunk: Chunk) -> dict[str, NDArray[Any]]:
         encodings = self._encodings(chunk)
         ids = [encoding.ids for encoding in encodings]
-        padding = Padding(self._subject, [len(row) for row in ids], self._length)
+        padding = Padding(self._model, [len(row) for row in ids], self._length)
         if self._files.passes_type_ids:
             type_ids = padding.apply([encoding.type_ids for encoding in encodings], 0)
         else:
@@ -81,17 +86,17 @@ class TextEncoder:
         return encodings
 
 
-def padding_settings(subject: Subject) -> dict[str, Any]:
+def padding_settings(model: Description) -> dict[str, Any]:
     """What the report states of rows that were padded."""
-    path = tokenizer_files(subject).path
+    path = tokenizer_files(model).path
     settings = {"tokenizer": str(path)} if path else {}
-    if padding_side(subject) == "left":
+    if padding_side(model) == "left":
         settings["padding_side"] = "left"
     return settings
 
 
 def padded_ids(
-    subject: Subject,
+    model: Description,
     rows: NDArray[Any],
     length: int | None,
     companions: Mapping[str, Any] | None = None,
@@ -104,7 +109,7 @@ def padded_ids(
     lengths = _lengths(rows)
     if lengths is None:  # the caller's conversion to numbers names the bad cell
         return {"input_ids": rows}
-    padding = Padding(subject, lengths, length)
+    padding = Padding(model, lengths, length)
     padded = {
         "input_ids": padding.apply(list(rows), padding.pad_id),
         "attention_mask": padding.mask,
@@ -114,11 +119,11 @@ def padded_ids(
     return padded
 
 
-def refuse_padded_ids(subject: Subject, chunk: Chunk, rows: NDArray[Any]) -> None:
+def refuse_padded_ids(model: Description, chunk: Chunk, rows: NDArray[Any]) -> None:
     """Lists that come with no mask get one that attends to every id."""
     if _lengths(rows) is None:
         return
-    padding = [tokenizer_files(subject).pad_id or 0] * 2  # once may be an end-of-text token
+    padding = [tokenizer_files(model).pad_id or 0] * 2  # once may be an end-of-text token
     for row, ids in enumerate(rows):
         if padding in (list(ids[:2]), list(ids[-2:])):
             raise chunk.error(

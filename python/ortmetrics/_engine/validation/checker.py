@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from ortmetrics._data.batches import Batch
+from ortmetrics._engine.feed import Feed
 from ortmetrics._engine.graft import SUM_PREFIX
-from ortmetrics._engine.validation.expected_rows import Array, close_calls, expected_rows
-from ortmetrics._engine.validation.expected_sums import expected_sum, expected_value, near_bin_edges
 from ortmetrics._engine.validation.graphs import CheckedGraph, Outputs
 from ortmetrics._errors import Mismatch
+from ortmetrics._metrics.expected import Array, expected_sum, expected_value, near_bin_edges
 from ortmetrics._runtime.arrays import on_host
-from ortmetrics._tasks.subject import Subject
+from ortmetrics._tasks.task import Task
 
 # Losses and confidences are float32 for each row. Counts must be equal.
 _RELATIVE = 2e-5
@@ -30,12 +30,11 @@ def with_wide_labels(batch: Batch) -> Batch:
 
 
 class Checker:
-    def __init__(self, subject: Subject, graph: CheckedGraph, on_gpu: bool) -> None:
-        self._subject, self._graph = subject, graph
-        is_narrow = (
-            subject.scores.value.dtype is not None and subject.scores.value.dtype.itemsize < 4
-        )
-        self._precision = _PRODUCT_PRECISION["reduced" if on_gpu or is_narrow else "full"]
+    def __init__(self, task: Task, graph: CheckedGraph, feed: Feed) -> None:
+        self._task, self._graph, self._ignored = task, graph, feed.description.ignore_index
+        dtype = task.tensors_to_check()["scores"].dtype
+        is_reduced = feed.device.has_cuda or (dtype is not None and dtype.itemsize < 4)
+        self._precision = _PRODUCT_PRECISION["reduced" if is_reduced else "full"]
         self.batches = 0
 
     def check(self, batch: Batch) -> None:
@@ -44,7 +43,7 @@ class Checker:
         problem = self._first_difference(batch, outputs)
         if problem and self._graph.recomputes_scores:
             scores = outputs.tensors["scores"]
-            clear = ~close_calls(self._subject, scores, batch.labels, self._precision)
+            clear = ~self._task.close_calls(scores, batch.labels, self._precision)
             batch = self._only(batch, clear)
             problem = self._first_difference(batch, self._graph.run(batch))
         if problem:
@@ -53,7 +52,7 @@ class Checker:
 
     def _only(self, batch: Batch, kept: Array) -> Batch:
         """Ignoring the other rows changes no score."""
-        labels = np.where(kept, batch.labels, self._subject.ignore_index)
+        labels = np.where(kept, batch.labels, self._ignored)
         return dataclasses.replace(batch, labels=labels)
 
     def _located(self, batch: Batch, problem: str) -> str:
@@ -76,7 +75,7 @@ class Checker:
     @np.errstate(all="ignore")
     def _first_difference(self, batch: Batch, outputs: Outputs) -> str | None:
         labels = batch.labels
-        rows = expected_rows(self._subject, outputs.tensors, labels)
+        rows = self._task.expected_rows(outputs.tensors, labels)
         repeats = labels.size // len(labels)
         weights = np.ones(labels.size) if batch.weights is None else batch.weights.repeat(repeats)
         groups = None if batch.groups is None else batch.groups.repeat(repeats)

@@ -6,18 +6,19 @@ from typing import Any, Protocol
 import numpy as np
 
 from ortmetrics._data.batches import Batch
+from ortmetrics._engine.feed import Feed
 from ortmetrics._engine.graft import SUM_PREFIX
-from ortmetrics._engine.loop import Feed
+from ortmetrics._engine.options import RunOptions
+from ortmetrics._engine.program import readable
 from ortmetrics._engine.scorer import Scorer
-from ortmetrics._engine.scoring import readable
-from ortmetrics._engine.validation.expected_rows import Array, tensors_to_fetch
 from ortmetrics._graph import editing, storage
 from ortmetrics._metrics.definitions import Metric, metrics_named
+from ortmetrics._metrics.expected import Array
 from ortmetrics._metrics.sums import confusion_matrix
 from ortmetrics._model.manifest import Manifest
 from ortmetrics._runtime.device import Device
-from ortmetrics._runtime.session import Session
-from ortmetrics._tasks.subject import Subject
+from ortmetrics._runtime.runner import Runner
+from ortmetrics._tasks.task import Task
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,16 +36,16 @@ class CheckedGraph(Protocol):
 
 
 class EvaluatedGraph:
-    def __init__(self, subject: Subject, metrics: list[Metric], feed: Feed) -> None:
-        self._scorer = Scorer(subject, metrics, feed, exposed=tensors_to_fetch(subject))
-        self.recomputes_scores = self._scorer.settings["head"] == "chunked"
+    def __init__(self, task: Task, metrics: list[Metric], feed: Feed, options: RunOptions) -> None:
+        self._scorer = Scorer([task], metrics, feed, options, exposed=task.tensors_to_check())
+        self.recomputes_scores = self._scorer.program.settings["head"] == "chunked"
 
     @np.errstate(all="ignore")
     def run(self, batch: Batch) -> Outputs:
-        outputs, tensors = self._scorer.run(batch)
+        outputs, (tensors,) = self._scorer.run(batch)
         sums: dict[str, Any] = {}
         totals: dict[str, Any] = {}
-        for block, output in zip(self._scorer.plan.blocks, outputs, strict=True):
+        for block, output in zip(self._scorer.program.blocks, outputs, strict=True):
             if block.columns == ["confusion"]:
                 cells = output if block.listed else np.c_[np.arange(len(output)), output]
                 sums["confusion"] = _listed_confusion(cells, len(totals["support"]))
@@ -62,30 +63,30 @@ class StoredGraft:
     recomputes_scores = False
 
     def __init__(
-        self, model: storage.Model, subject: Subject, manifest: Manifest, device: Device
+        self, model: storage.Model, task: Task, manifest: Manifest, device: Device
     ) -> None:
-        self._subject, self._manifest = subject, manifest
+        self._task, self._manifest = task, manifest
         proto, path, _ = storage.read_model(model)
         storage.pin_weights(proto, path)
         stored = storage.to_ir(proto)
         by_name = {value.name: value for value in editing.all_values(stored)}
         b = editing.new_builder(stored)
-        fetched = tensors_to_fetch(subject)
+        fetched = task.tensors_to_check()
         self._roles = list(fetched)
         stored.graph.outputs[:] = [by_name[name] for name in manifest.outputs.values()]
         editing.extend(stored, b, [], [readable(b.wrap(by_name[v.name])) for v in fetched.values()])
         editing.drop_unused_inputs(stored)
-        self._session = Session(stored, device)
+        self._runner = Runner(stored, device)
 
     def run(self, batch: Batch) -> Outputs:
         weights = None if batch.weights is None else batch.weights.astype(np.float32)
         extras = {
-            "labels": self._as_stored(batch.labels),
+            "labels": self._task.labels_for_graft(batch.labels),
             "weights": weights,
             "groups": batch.groups,
         }
         feeds = {name: extras[role] for role, name in self._manifest.inputs.items()}
-        outputs = self._session.run(batch.feeds[0] | feeds)
+        outputs = self._runner.run(batch.feeds[0] | feeds)
         count = len(self._manifest.outputs)
         named = dict(zip(self._manifest.outputs, outputs[:count], strict=True))
         sums = {n.removeprefix(SUM_PREFIX): v for n, v in named.items() if n.startswith(SUM_PREFIX)}
@@ -94,15 +95,6 @@ class StoredGraft:
             sums["confusion"] = _listed_confusion(cells, sums["support"].shape[-1])
         values = {m.name: named[m.name] for m in metrics_named(self._manifest.metrics) if m.scalar}
         return Outputs(sums, values, dict(zip(self._roles, outputs[count:], strict=True)))
-
-    def _as_stored(self, labels: Array) -> Array:
-        """A graft takes the model's own class ids, where it has them."""
-        subject = self._subject
-        if not (ids := subject.class_ids):
-            return labels
-        table = np.array([*ids, "" if isinstance(ids[0], str) else subject.ignore_index], object)
-        stored = table[np.where(labels == subject.ignore_index, -1, labels + subject.label_offset)]
-        return stored if isinstance(ids[0], str) else stored.astype(np.int64)
 
 
 def _listed_confusion(cells: Array, classes: int) -> Any:

@@ -31,7 +31,9 @@ class RunFailure(ModelError):
     """ONNX Runtime refused a batch. The caller may be able to say why."""
 
 
-class Session:
+class Runner:
+    """A graph on a device."""
+
     def __init__(self, graph: ir.Model, device: Device, takes_turns: bool = False) -> None:
         """Weight locations must be absolute. With `takes_turns`, idle threads yield the cores."""
         raise_ir_version(graph, 4)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortmetrics._errors import listing
-from ortmetrics._results.report import Run
+from ortmetrics._tasks.task import RunFacts
 
 MOST_PAIRS = 1 << 18
 _FEWEST_ROWS = 20  # to call anything chance
@@ -33,12 +33,18 @@ class Pairs:
             self._parts.append(pairs.reshape(2, -1)[:, : MOST_PAIRS - self._count].copy())
             self._count += self._parts[-1].shape[1]
 
+    def extend(self, other: "Pairs") -> None:
+        self.add(other.usable())
+
+    def causes(self, run: RunFacts) -> list[str]:
+        return _causes(self, run)
+
     def usable(self) -> Positions:
         pairs = np.concatenate([np.empty((2, 0), np.int64), *self._parts], 1)
         return pairs[:, (pairs >= 0).all(0)]
 
 
-def causes(pairs: Pairs, run: Run) -> list[str]:
+def _causes(pairs: Pairs, run: RunFacts) -> list[str]:
     """At most one note."""
     labels, predictions = pairs.usable()
     if not len(labels) or np.mean(labels == predictions) > 1 - _WORTH_SAYING:
@@ -59,7 +65,9 @@ def causes(pairs: Pairs, run: Run) -> list[str]:
     return []
 
 
-def _offset_note(labels: Positions, predictions: Positions, classes: int | None, run: Run) -> str:
+def _offset_note(
+    labels: Positions, predictions: Positions, classes: int | None, run: RunFacts
+) -> str:
     accuracy = np.mean(labels == predictions)
     for step in (1, -1) if classes != 2 and accuracy < 0.2 else ():
         moved = labels + step
@@ -73,7 +81,7 @@ def _offset_note(labels: Positions, predictions: Positions, classes: int | None,
     return ""
 
 
-def _order_note(labels: Positions, predictions: Positions, run: Run) -> str:
+def _order_note(labels: Positions, predictions: Positions, run: RunFacts) -> str:
     if _most_that_renaming_adds(labels, predictions) < _WORTH_SAYING:
         return ""
     seen, dense = np.unique([labels, predictions], return_inverse=True)
@@ -147,13 +155,13 @@ def _share(share: Any, labels: Positions) -> str:
     return f"{share:.1%} on {len(labels):,} row{'s' * (len(labels) != 1)}"
 
 
-def _class(run: Run, position: int, as_label: bool = False) -> str:
+def _class(run: RunFacts, position: int, as_label: bool = False) -> str:
     number = position - run.settings["label_offset"] * as_label
     names = run.class_names or []
     return f"{number} ({names[position]!r})" if position < len(names) else str(number)
 
 
-def _what_was_used(run: Run) -> str:
+def _what_was_used(run: RunFacts) -> str:
     settings = run.settings
     inputs = "the inputs as they were given, with no preprocessing"
     if steps := settings.get("preprocessing"):

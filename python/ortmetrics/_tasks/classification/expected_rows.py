@@ -1,41 +1,21 @@
 """Each row's result, from the model's own outputs and the NumPy reference ops."""
 
-import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-from numpy.typing import NDArray
 from scipy import ndimage, special
 
 from ortmetrics import reference
-from ortmetrics._tasks.subject import Subject
-
-Array = NDArray[Any]
+from ortmetrics._metrics.expected import Array, ExpectedRows
+from ortmetrics._tasks.classification.classifier import Classifier
 
 _ELEMENTS_AT_ONCE = 1 << 24  # the reference holds several float64 copies
 _LEADING_PLACES = 1000  # further down, one place more or less moves no metric
 
 
-@dataclasses.dataclass(frozen=True)
-class ExpectedRows:
-    """Flat arrays. The rank marks ignored and NaN rows, as in LabelStats."""
-
-    classes: int
-    label: Array
-    rank: Array
-    above: Array
-    ties: Array
-    prediction: Array
-    nll: Array
-    confidence: Array
-    likeliest: Array  # by the probabilities, whatever decides the prediction
-    is_overruled: Array
-
-
-def tensors_to_fetch(subject: Subject) -> dict[str, ir.Value]:
-    scores = subject.scores
+def tensors_to_fetch(classifier: Classifier) -> dict[str, ir.Value]:
+    scores = classifier.scores
     tensors = {"scores": scores.value, "label": scores.own_label}
     if scores.label:
         tensors["evidence"] = scores.label.evidence
@@ -43,33 +23,35 @@ def tensors_to_fetch(subject: Subject) -> dict[str, ir.Value]:
 
 
 @np.errstate(all="ignore")
-def expected_rows(subject: Subject, tensors: Mapping[str, Array], labels: Array) -> ExpectedRows:
-    positions = labels.ravel() + subject.label_offset
-    ignored = subject.ignore_index + subject.label_offset
-    if subject.scores.form == "ids":
-        return _from_ids(_classes_last(subject, tensors["scores"], labels), positions, ignored)
+def expected_rows(
+    classifier: Classifier, tensors: Mapping[str, Array], labels: Array
+) -> ExpectedRows:
+    positions = labels.ravel() + classifier.label_offset
+    ignored = classifier.ignored_position
+    if classifier.scores.form == "ids":
+        return _from_ids(_classes_last(classifier, tensors["scores"], labels), positions, ignored)
     likely = None
-    if subject.scores.form != "label":
-        likely = _classes_last(subject, tensors["scores"], labels)
-    deciding = _deciding_scores(subject, likely, tensors, len(positions))
+    if classifier.scores.form != "label":
+        likely = _classes_last(classifier, tensors["scores"], labels)
+    deciding = _deciding_scores(classifier, likely, tensors, len(positions))
     if likely is None:
         likely = deciding
-    elif subject.scores.form == "binary":
-        likely = _with_other_class(likely, subject.scores.kind)
+    elif classifier.scores.form == "binary":
+        likely = _with_other_class(likely, classifier.scores.kind)
 
     parts = []
     step = max(_ELEMENTS_AT_ONCE // deciding.shape[1], 1)
     for start in range(0, len(positions), step):
         rows = slice(start, start + step)
-        parts.append(_facts(subject, deciding[rows], likely[rows], positions[rows], ignored))
+        parts.append(_facts(classifier, deciding[rows], likely[rows], positions[rows], ignored))
     facts = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return ExpectedRows(deciding.shape[1], positions, **facts)
 
 
-def close_calls(subject: Subject, scores: Array, labels: Array, precision: float) -> Array:
+def close_calls(classifier: Classifier, scores: Array, labels: Array, precision: float) -> Array:
     """The rows whose result could change if each score moved by `precision` of the largest."""
-    scores = _classes_last(subject, scores, labels)
-    positions = np.clip(labels.ravel() + subject.label_offset, 0, scores.shape[1] - 1)
+    scores = _classes_last(classifier, scores, labels)
+    positions = np.clip(labels.ravel() + classifier.label_offset, 0, scores.shape[1] - 1)
     is_close = np.zeros(len(scores), bool)
     for row, (values, position) in enumerate(zip(scores, positions, strict=True)):
         margin = 2 * precision * np.abs(values[np.isfinite(values)]).max(initial=0)
@@ -80,10 +62,10 @@ def close_calls(subject: Subject, scores: Array, labels: Array, precision: float
 
 
 def _facts(
-    subject: Subject, deciding: Array, likely: Array, labels: Array, ignored: int
+    classifier: Classifier, deciding: Array, likely: Array, labels: Array, ignored: int
 ) -> dict[str, Array]:
-    losses = reference.label_stats(likely, labels, -1, ignored, subject.scores.kind or "logits")
-    is_apart = subject.threshold is not None or subject.scores.own_label is not None
+    losses = reference.label_stats(likely, labels, -1, ignored, classifier.scores.kind or "logits")
+    is_apart = classifier.threshold is not None or classifier.scores.own_label is not None
     decided = reference.label_stats(deciding, labels, -1, ignored) if is_apart else losses
     predicted_score = likely[np.arange(len(likely)), decided.prediction]
     return {
@@ -98,9 +80,9 @@ def _facts(
     }
 
 
-def _classes_last(subject: Subject, scores: Array, labels: Array) -> Array:
+def _classes_last(classifier: Classifier, scores: Array, labels: Array) -> Array:
     """As [rows, scores], in real numbers and at the labels' size."""
-    found = subject.scores
+    found = classifier.scores
     scores = scores[..., None] if found.axis is None else np.moveaxis(scores, found.axis, -1)
     if found.is_integer and found.form != "ids":
         scaling = [np.asarray(ir.convenience.get_const_tensor(v)).item() for v in found.scaling]
@@ -116,12 +98,12 @@ def _classes_last(subject: Subject, scores: Array, labels: Array) -> Array:
 
 
 def _deciding_scores(
-    subject: Subject, scores: Array | None, tensors: Mapping[str, Array], rows: int
+    classifier: Classifier, scores: Array | None, tensors: Mapping[str, Array], rows: int
 ) -> Array:
     """Scores whose highest is the prediction."""
-    found, threshold = subject.scores, subject.threshold
+    found, threshold = classifier.scores, classifier.threshold
     if "label" in tensors:
-        return _with_label_first(subject, scores, tensors, rows)
+        return _with_label_first(classifier, scores, tensors, rows)
     assert scores is not None
     if threshold is None:
         return scores
@@ -135,9 +117,9 @@ def _deciding_scores(
 
 
 def _with_label_first(
-    subject: Subject, scores: Array | None, tensors: Mapping[str, Array], rows: int
+    classifier: Classifier, scores: Array | None, tensors: Mapping[str, Array], rows: int
 ) -> Array:
-    found = subject.scores
+    found = classifier.scores
     ids = found.class_ids or []
     position_of = {key: i for i, class_id in enumerate(ids) for key in (class_id, str(class_id))}
     values = tensors["label"].ravel().tolist()

@@ -1,7 +1,5 @@
 """The names of a model's classes, in the order of its scores."""
 
-from __future__ import annotations
-
 import ast
 import json
 import os
@@ -9,40 +7,43 @@ import re
 from collections.abc import Collection, Mapping, Set
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ortmetrics._errors import OptionError, listing
+from ortmetrics._tasks.classification.classifier import Classifier
 from ortmetrics._text_files import TextFile
-
-if TYPE_CHECKING:
-    from ortmetrics._tasks.subject import Subject
 
 _LARGEST_FILE_CHARACTERS = 1 << 26
 _NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
 
-def find_class_names(subject: Subject) -> list[str] | None:
-    if subject.options.classes is None:
-        return _own_names(subject)
-    names, own = _fitted(given_classes(subject), subject), _own_names(subject) or []
-    if is_reordering(names, own):
-        if subject.class_ids:
+def name_classes(classifier: Classifier) -> None:
+    own = classifier.class_names = _own_names(classifier)
+    if classifier.options.get("classes") is None:
+        return
+    classifier.given_classes = _given_classes(classifier)
+    classifier.class_names = _fitted(classifier.given_classes, classifier)
+    if own and is_reordering(classifier.class_names, own):
+        if classifier.class_ids:
             raise OptionError(
                 "classes has the model's classes in another order, but the model itself lists its "
                 f"classes as {listing(own)}"
             )
         # A config can be wrong, which is a reason to give classes.
-        subject.notes.append(f"classes overrules the order in the model's files: {listing(own)}")
-    return names
+        classifier.notes.append(f"classes overrules the order in the model's files: {listing(own)}")
 
 
-def _own_names(subject: Subject) -> list[str] | None:
-    if subject.class_ids:
-        return [str(name) for name in subject.class_ids]
-    config = subject.config
-    for stored in (_ultralytics_names(subject), config.get("id2label"), config.get("label_names")):
+def _own_names(classifier: Classifier) -> list[str] | None:
+    if classifier.class_ids:
+        return [str(name) for name in classifier.class_ids]
+    config = classifier.model.files.config
+    for stored in (
+        _ultralytics_names(classifier),
+        config.get("id2label"),
+        config.get("label_names"),
+    ):
         names = _in_order(stored)
-        if names and subject.classes in (None, len(names)):
+        if names and classifier.classes in (None, len(names)):
             return names
     return None
 
@@ -52,11 +53,11 @@ def is_reordering(names: list[str], others: list[str]) -> bool:
     return first != second and sorted(first) == sorted(second)
 
 
-def given_classes(subject: Subject) -> list[str]:
+def _given_classes(classifier: Classifier) -> list[str]:
     """The `classes` option, as a list of names."""
-    given = subject.options.classes
+    given = classifier.options.get("classes")
     if isinstance(given, str | os.PathLike):
-        given = _read(subject.reads.add(Path(given)))
+        given = _read(classifier.model.files.reads.add(Path(given)))
     if not (names := _in_order(given)):
         raise OptionError(
             "classes must be a list of names or numbers in the model's order, a mapping between "
@@ -65,22 +66,22 @@ def given_classes(subject: Subject) -> list[str]:
     return names
 
 
-def _fitted(names: list[str], subject: Subject) -> list[str]:
-    offset = subject.label_offset
-    if offset > 0 and len(names) + offset == subject.classes:
+def _fitted(names: list[str], classifier: Classifier) -> list[str]:
+    offset = classifier.label_offset
+    if offset > 0 and len(names) + offset == classifier.classes:
         names = [f"(class {position})" for position in range(offset)] + names
-    if subject.classes not in (None, len(names)):
-        one_short = subject.classes == len(names) + 1 and not subject.class_ids
+    if classifier.classes not in (None, len(names)):
+        one_short = classifier.classes == len(names) + 1 and not classifier.class_ids
         raise OptionError(
-            f"classes has {len(names)} names, and the model has {subject.classes} classes"
+            f"classes has {len(names)} names, and the model has {classifier.classes} classes"
             + "; if its first is a background class, set label_offset to 1" * one_short
         )
     return names
 
 
-def _ultralytics_names(subject: Subject) -> Any:
+def _ultralytics_names(classifier: Classifier) -> Any:
     try:
-        return ast.literal_eval(subject.model.metadata_props.get("names", "None"))
+        return ast.literal_eval(classifier.model.ir.metadata_props.get("names", "None"))
     except _NOT_A_LITERAL:  # another producer's use of the key
         return None
 

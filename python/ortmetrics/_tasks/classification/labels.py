@@ -4,29 +4,29 @@ import numpy as np
 
 from ortmetrics._errors import ModelError
 from ortmetrics._graph.builder import INT64, Tensor
-from ortmetrics._tasks.subject import Subject
+from ortmetrics._tasks.classification.classifier import Classifier
 
 
-def label_positions(subject: Subject, labels: Tensor) -> Tensor:
+def label_positions(classifier: Classifier, labels: Tensor) -> Tensor:
     """Labels as the ops take them: at least 32 bits wide, and offset."""
     return (
-        labels.astype(INT64) + subject.label_offset
-        if subject.label_offset
+        labels.astype(INT64) + classifier.label_offset
+        if classifier.label_offset
         else labels.astype(INT64)
     )
 
 
-def encode_class_ids(subject: Subject, labels: Tensor) -> Tensor:
+def encode_class_ids(classifier: Classifier, labels: Tensor) -> Tensor:
     """From the model's own class ids to positions. The empty string is the ignored name."""
-    ids = subject.class_ids or []
-    positions = [position - subject.label_offset for position in range(len(ids))]
+    ids = classifier.class_ids or []
+    positions = [position - classifier.label_offset for position in range(len(ids))]
     text = isinstance(ids[0], str)
     mapping = dict(zip(ids, positions, strict=True)) | {
-        "" if text else subject.ignore_index: subject.ignore_index
+        "" if text else classifier.ignore_index: classifier.ignore_index
     }
-    imports = subject.model.opset_imports
+    imports = classifier.model.ir.opset_imports
     if imports.get("ai.onnx.ml", 2) < 2 and any(
-        n.op_type == "LabelEncoder" for n in subject.model.graph
+        n.op_type == "LabelEncoder" for n in classifier.model.ir.graph
     ):
         raise ModelError("the model's version 1 LabelEncoder rules out mapping its class ids")
     imports["ai.onnx.ml"] = max(imports.get("ai.onnx.ml", 2), 2)

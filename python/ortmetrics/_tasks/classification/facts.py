@@ -1,15 +1,14 @@
 """The nodes between a model's output and the per-row facts about it."""
 
-from collections.abc import Callable, Collection, Sequence
-
-import onnx_ir as ir
+from collections.abc import Collection, Sequence
 
 from ortmetrics._graph.builder import BOOL, FLOAT, INT64, Tensor
 from ortmetrics._metrics.rows import FACTS
 from ortmetrics._ops.nodes import add_op
-from ortmetrics._tasks.resizing import resized
-from ortmetrics._tasks.subject import Subject
-from ortmetrics._tasks.thresholds import convert_threshold, neutral_threshold
+from ortmetrics._tasks.classification.classifier import Classifier
+from ortmetrics._tasks.classification.resizing import resized
+from ortmetrics._tasks.classification.thresholds import convert_threshold, neutral_threshold
+from ortmetrics._tasks.task import Fetch
 from ortmetrics.reference import BAD_LABEL_RANK, IGNORED_RANK
 
 _FACT_TYPES = dict(zip(FACTS, (INT64, INT64, INT64, FLOAT, FLOAT, INT64), strict=True))
@@ -21,16 +20,13 @@ _COUNTS = {
     "nan_rows": (INT64, 0),
 }
 
-# Brings a value of the model into the graph that is being built.
-Fetch = Callable[[ir.Value], Tensor]
 
-
-class Scored:
+class ClassScores:
     """A model's scores in the form that the ops take: a class axis, and the labels' other axes."""
 
     def __init__(
         self,
-        subject: Subject,
+        classifier: Classifier,
         tensor: Tensor,
         axis: int = 1,
         row_rank: int = 1,
@@ -38,47 +34,48 @@ class Scored:
     ) -> None:
         """The defaults suit a matrix of floats that no label output overrules."""
         self._fetch = fetch or tensor.builder.wrap
-        self.subject = subject
+        self.classifier = classifier
         self.tensor = tensor
         self.axis = axis
         self.row_rank = row_rank
         self.builder = tensor.builder
-        # The ops see labels after the offset.
-        self._ignored = subject.ignore_index + subject.label_offset
+        self._ignored = classifier.ignored_position
 
     @classmethod
-    def of(cls, subject: Subject, fetch: Fetch, resize_to: Tensor | None = None) -> "Scored":
+    def of(
+        cls, classifier: Classifier, fetch: Fetch, resize_to: Tensor | None = None
+    ) -> "ClassScores":
         """`resize_to` is labels that may be larger than a segmentation model's scores."""
-        scores = subject.scores
+        scores = classifier.scores
         if scores.form == "label" and scores.ranking:
-            return cls(subject, fetch(scores.ranking), fetch=fetch)
+            return cls(classifier, fetch(scores.ranking), fetch=fetch)
         tensor, axis = fetch(scores.value), scores.axis
-        if scores.form == "binary" or subject.threshold is not None:
-            tensor = _real(subject, tensor, fetch)
+        if scores.form == "binary" or classifier.threshold is not None:
+            tensor = _real(classifier, tensor, fetch)
             tensor = tensor if tensor.dtype.itemsize == 8 else tensor.astype(FLOAT)
         if axis is None:
             tensor, axis = tensor.unsqueeze(len(scores.dims)), len(scores.dims)
         if scores.row_dims != scores.full_row_dims:
             tensor, axis = tensor.reshape(-1, scores.width or tensor.dims()[axis : axis + 1]), 1
         if resize_to:
-            tensor = resized(_real(subject, tensor, fetch), axis, resize_to)
-        return cls(subject, tensor, axis, len(scores.row_dims), fetch)
+            tensor = resized(_real(classifier, tensor, fetch), axis, resize_to)
+        return cls(classifier, tensor, axis, len(scores.row_dims), fetch)
 
     @property
     def classes(self) -> int | Tensor:
-        return self.subject.classes or self.tensor.dims()[self.axis : self.axis + 1]
+        return self.classifier.classes or self.tensor.dims()[self.axis : self.axis + 1]
 
     @property
     def decides_apart(self) -> bool:
         """Whether the prediction can be another class than the likeliest."""
-        scores, threshold = self.subject.scores, self.subject.threshold
+        scores, threshold = self.classifier.scores, self.classifier.threshold
         if scores.form == "binary" and threshold == neutral_threshold(scores.kind):
             return False
         return threshold is not None or scores.ranking is not None
 
     def ranked(self) -> Tensor:
         """What decides the prediction. With a threshold, class 1's score competes with it."""
-        scores, threshold = self.subject.scores, self.subject.threshold
+        scores, threshold = self.classifier.scores, self.classifier.threshold
         if scores.ranking:
             return self._fetch(scores.ranking)
         if threshold is None:
@@ -91,18 +88,30 @@ class Scored:
 
     def distribution(self) -> Tensor:
         """What the probabilities come from."""
-        if self.subject.scores.form != "binary":
-            return _real(self.subject, self.tensor, self._fetch)
-        b, kind = self.builder, self.subject.scores.kind
+        if self.classifier.scores.form != "binary":
+            return _real(self.classifier, self.tensor, self._fetch)
+        b, kind = self.builder, self.classifier.scores.kind
         if kind == "logits":
             return self._against(0, self.tensor)
         negative = 1 - self.tensor if kind == "probabilities" else b.log(1 - b.exp(self.tensor))
         return b.concatenate([negative, self.tensor], self.axis)
 
-    def counts(self, labels: Tensor, ks: Sequence[int]) -> dict[str, Tensor]:
+    def top_k_counts(self, labels: Tensor, ks: Sequence[int]) -> dict[str, Tensor]:
+        if self.classifier.scores.form == "ids":
+            nodes = {k: self._counts(labels, [k]) for k in ks}
+            per_k = {f"{name}@{k}": nodes[k][name] for k in ks for name in ("accuracy", "hits")}
+            return {"rows": nodes[ks[0]]["rows"]} | per_k
+        node = self._counts(labels, ks)
+        names = ("accuracy", "hits", "tied")
+        per_k = {f"{name}@{k}": node[name][i] for i, k in enumerate(ks) for name in names}
+        return {"rows": node["rows"], "nan_rows": node["nan_rows"]} | per_k
+
+    def against(self, candidate: "ClassScores") -> dict[str, Tensor]:
+        return _divergence(self, candidate)
+
+    def _counts(self, labels: Tensor, ks: Sequence[int]) -> dict[str, Tensor]:
         """One accuracy op. Class ids take one k, and have no ties or NaNs."""
-        b = self.builder
-        if self.subject.scores.form != "ids":
+        if self.classifier.scores.form != "ids":
             inputs = [self.ranked(), labels]
             return add_op(
                 "Accuracy",
@@ -113,13 +122,13 @@ class Scored:
                 ignore_index=self._ignored,
             )
         ids = self._ids()
-        if self.subject.scores.width != ks[0]:
+        if self.classifier.scores.width != ks[0]:
             ids = ids.slice(0, ks[0], -1)
         outputs = {name: (_COUNTS[name][0], 0) for name in ("accuracy", "hits", "rows")}
         return add_op("AccuracyFromIndices", [ids, labels], outputs, ignore_index=self._ignored)
 
     def facts(self, labels: Tensor, wanted: Collection[str]) -> dict[str, Tensor]:
-        if self.subject.scores.form == "ids":
+        if self.classifier.scores.form == "ids":
             return self._facts_of_ids(labels)
         losses = {"nll", "confidence"} & set(wanted)
         if not self.decides_apart:
@@ -140,7 +149,7 @@ class Scored:
     def _label_stats(
         self, scores: Tensor, labels: Tensor, wanted: Collection[str]
     ) -> dict[str, Tensor]:
-        kind = self.subject.scores.kind or "logits"
+        kind = self.classifier.scores.kind or "logits"
         return add_op(
             "LabelStats",
             [scores, labels],
@@ -153,7 +162,7 @@ class Scored:
 
     def _ids(self) -> Tensor:
         """As [..., k]."""
-        ids, rank = self.tensor.astype(INT64), len(self.subject.scores.row_dims)
+        ids, rank = self.tensor.astype(INT64), len(self.classifier.scores.row_dims)
         if self.axis == rank:
             return ids
         order = [*range(self.axis), *range(self.axis + 1, rank + 1), self.axis]
@@ -162,7 +171,7 @@ class Scored:
     def _facts_of_ids(self, labels: Tensor) -> dict[str, Tensor]:
         """For weights and groups, which need a result for each row."""
         b, ids = self.builder, self._ids()
-        last = len(self.subject.scores.row_dims)
+        last = len(self.classifier.scores.row_dims)
         labels = labels.reshape(ids.dims()[:last])
         matches = b.concatenate([ids, labels.unsqueeze(last)], last) == labels.unsqueeze(last)
         rank = b.op("ArgMax", matches.astype(FLOAT), dtype=INT64, axis=last, keepdims=0)
@@ -178,10 +187,10 @@ class Scored:
         return b.concatenate([filled, score], self.axis)
 
 
-def divergence(reference: Scored, candidate: Scored) -> dict[str, Tensor]:
-    kinds = [side.subject.scores.kind for side in (reference, candidate)]
+def _divergence(reference: ClassScores, candidate: ClassScores) -> dict[str, Tensor]:
+    kinds = [side.classifier.scores.kind for side in (reference, candidate)]
     b = reference.builder
-    if not all(side.subject.scores.has_probabilities for side in (reference, candidate)):
+    if not all(side.classifier.scores.has_probabilities for side in (reference, candidate)):
         inputs, wanted = [reference.ranked(), candidate.ranked()], ["agree"]
     else:
         inputs, wanted = [reference.distribution(), candidate.distribution()], ["kl", "agree"]
@@ -197,11 +206,11 @@ def divergence(reference: Scored, candidate: Scored) -> dict[str, Tensor]:
     return results
 
 
-def _real(subject: Subject, tensor: Tensor, fetch: Fetch) -> Tensor:
+def _real(classifier: Classifier, tensor: Tensor, fetch: Fetch) -> Tensor:
     """Integer scores with their scale applied; others as they are."""
     if tensor.value.dtype is None or not tensor.dtype.is_integer():
         return tensor
-    scaling = [fetch(value) for value in subject.scores.scaling]
+    scaling = [fetch(value) for value in classifier.scores.scaling]
     if not scaling:
         return tensor.astype(FLOAT)
     return tensor.builder.op("DequantizeLinear", tensor, *scaling, dtype=FLOAT)

@@ -4,17 +4,36 @@ They are written apart from the metrics' definitions on purpose: a check that sh
 would share their faults.
 """
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ortmetrics._engine.validation.expected_rows import Array, ExpectedRows
 from ortmetrics._metrics.definitions import CALIBRATION_BINS, CURVE_LENGTH
 from ortmetrics._metrics.sums import confusion_matrix
 from ortmetrics.reference import IGNORED_RANK, NAN_RANK
 
+Array = NDArray[Any]
+
 _EDGE_WIDTH = 1e-5
+
+
+@dataclasses.dataclass(frozen=True)
+class ExpectedRows:
+    """Flat arrays. The rank marks ignored and NaN rows, as in LabelStats."""
+
+    classes: int
+    label: Array
+    rank: Array
+    above: Array
+    ties: Array
+    prediction: Array
+    nll: Array
+    confidence: Array
+    likeliest: Array  # by the probabilities, whatever decides the prediction
+    is_overruled: Array
 
 
 @np.errstate(all="ignore")

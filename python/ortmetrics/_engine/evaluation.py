@@ -1,0 +1,170 @@
+"""Scores one model, or a reference and a candidate, from the data to the result."""
+
+import dataclasses
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ortmetrics._data.batches import Batch
+from ortmetrics._engine.feed import Feed
+from ortmetrics._engine.options import RunOptions
+from ortmetrics._engine.per_sample import per_sample_file
+from ortmetrics._engine.scorer import Scorer
+from ortmetrics._errors import Interrupted, OptionError, listing
+from ortmetrics._graph.storage import Model
+from ortmetrics._metrics.definitions import Metric, metrics_named
+from ortmetrics._metrics.sums import Accumulator, with_unit_moments
+from ortmetrics._model.loaded import LoadedModel
+from ortmetrics._model.options import OutputOptions
+from ortmetrics._options import PathLike, part
+from ortmetrics._results import storage
+from ortmetrics._results.comparison import Comparison
+from ortmetrics._results.report import Report, Run
+from ortmetrics._tasks.choice import stored_metrics, task_of, those_that_fit
+from ortmetrics._tasks.task import Clues, Task
+
+
+class Evaluation:
+    """The models are loaded once, for any number of data sets of the same form."""
+
+    def __init__(
+        self,
+        models: Sequence[Model],
+        metrics: str | Iterable[str] | None,
+        options: RunOptions,
+        details: bool = False,
+        require_labels: bool = True,
+    ) -> None:
+        """`details` adds the metrics that the HTML page draws."""
+        self._options, self._details = options, details
+        named = [] if metrics is None else metrics_named(metrics)
+        self._needs_labels = require_labels or bool(named)
+        self.tasks: list[Task] = []
+        for model in models:
+            task = task_of(
+                LoadedModel(model),
+                part(OutputOptions, options),
+                named,
+                needs_scores=details or len(models) > 1,
+                reference=self.tasks[0] if self.tasks else None,
+            )
+            task.check(named)  # before any data is read
+            self.tasks.append(task)
+        self._metrics = named or stored_metrics(self.tasks[0])
+        self._scorer: Scorer | None = None
+        self.clues: list[Clues] = []  # of the last run, for each model
+
+    def open(self, data: Any) -> Feed:
+        device = self._scorer.device if self._scorer else None
+        return Feed(data, self.tasks, self._options, self._needs_labels, device)
+
+    def metrics_for(self, feed: Feed) -> list[Metric]:
+        """Those that were named or stored, or else some that suit the model."""
+        reference, *candidates = self.tasks
+        names = [metric.name for metric in self._metrics]
+        if not names:
+            defaults = reference.default_metrics(candidates, feed.is_language, feed.has_labels)
+            names = defaults[:1] + those_that_fit(reference, defaults[1:])
+        if self._details:
+            names += those_that_fit(reference, reference.detail_metrics)
+        return metrics_named(names) if feed.has_labels else []
+
+    def run(self, data: Any, per_sample: PathLike | None = None, explain: bool = True) -> Any:
+        """A Report for one model, and a Comparison for two.
+
+        With `explain`, a note says why the result is poor, if it is and that can be told.
+        """
+        feed = self.open(data)
+        per_row = self.tasks[0].sample_facts if per_sample else []
+        metrics = self._scorer.metrics if self._scorer else self.metrics_for(feed)
+        notes = [] if feed.has_labels else [self._without_labels(feed)]
+        scorer = self._scorer or Scorer(self.tasks, metrics, feed, self._options, per_row)
+        self._scorer, self.clues = scorer, [task.new_clues() for task in self.tasks]
+        accumulator = Accumulator(scorer.program.blocks)
+
+        def score(batch: Batch) -> None:
+            accumulator.admit(batch.group_names, feed.description.classes)
+            sums, others = scorer.run(batch)
+            groups = None if batch.groups is None else batch.groups[: len(batch.chunk)]
+            accumulator.add(sums, batch.group_names, groups)
+            for clues, outputs in zip(self.clues, others, strict=True):
+                if "clues" in outputs:
+                    clues.add(outputs["clues"])
+            if writer:
+                writer.write(batch, {name: others[0][name] for name in per_row})
+
+        def headline() -> str:
+            runs = [self._run_of(position, feed, scorer) for position in range(len(self.tasks))]
+            return _result(metrics, runs, accumulator, {}).headline()
+
+        partial = False
+        with per_sample_file(per_sample, feed.description) as writer:
+            try:
+                feed.run(score, headline)
+                for task in self.tasks:  # Ctrl-C may come while the weights are being hashed
+                    task.model.identity.fingerprint(task.settings)
+            except KeyboardInterrupt:
+                partial = True
+        if partial and not feed.samples:
+            raise Interrupted(None)
+        notes += [writer.problem] if writer and writer.problem else []
+        runs = []
+        for position, (task, clues) in enumerate(zip(self.tasks, self.clues, strict=True)):
+            run = _identified(self._run_of(position, feed, scorer), task)
+            causes = clues.causes(run) if explain and not partial else []
+            runs.append(
+                dataclasses.replace(run, partial=partial, notes=[*run.notes, *notes, *causes])
+            )
+        result = _result(metrics, runs, accumulator, accumulator.groups())
+        if partial:
+            raise Interrupted(result)
+        return result
+
+    def _run_of(self, position: int, feed: Feed, scorer: Scorer) -> Run:
+        """So far, and without the model's identity, which may take a while."""
+        task, runner = self.tasks[position], scorer.runner_of(position)
+        settings = task.settings | feed.settings | scorer.program.settings | runner.settings
+        return Run(
+            model=str(task.model.path) if task.model.path else None,
+            checksum="",
+            fingerprint="",
+            provider=scorer.device.providers[0],
+            settings=settings,
+            class_names=feed.descriptions[position].class_names,
+            samples=feed.samples,
+            partial=True,
+            notes=[*task.notes, *feed.notes, *runner.notes],
+            reads=task.model.files.reads,
+        )
+
+    def _without_labels(self, feed: Feed) -> str:
+        for name in ("ignore_index", "label_offset"):
+            if name in self._options:
+                raise OptionError(f"{name} has no effect here: the data has no label column")
+        columns = feed.first.chunk.columns
+        note = (
+            f"No column 'label' or 'labels' is among {listing(columns, 6)}, so there is only "
+            "agreement and KL; if there are labels, set label_column"
+        )
+        if self._options.get("progress") or len(columns) > len(feed.first.feeds[0]):
+            warnings.warn(note, stacklevel=4)  # at once, as the run may be long
+        return note
+
+
+def _identified(run: Run, task: Task) -> Run:
+    identity = task.model.identity
+    return dataclasses.replace(
+        run,
+        checksum=identity.checksum(run.settings),
+        fingerprint=identity.fingerprint(run.settings),
+        settings=storage.plain(run.settings),
+    )
+
+
+def _result(
+    metrics: Sequence[Metric], runs: list[Run], accumulator: Accumulator, groups: Any
+) -> Report | Comparison:
+    names, totals = [metric.name for metric in metrics], with_unit_moments(accumulator.totals())
+    if len(runs) == 1:
+        return Report(names, runs[0], totals, groups)
+    return Comparison(names, (runs[0], runs[1]), totals, groups)

@@ -1,0 +1,149 @@
+"""The loop: runs batches on one thread while the caller's thread reads and prepares the next."""
+
+import itertools
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from ortmetrics._data.batches import Batch, BatchMaker, frozen_batch
+from ortmetrics._data.options import DataOptions
+from ortmetrics._data.same_preparation import check_same_preparation
+from ortmetrics._data.sources import open_data
+from ortmetrics._data.text.decoder import token_input
+from ortmetrics._data.text.model_types import require_next_token_model
+from ortmetrics._engine.failures import explaining
+from ortmetrics._engine.options import RunOptions
+from ortmetrics._engine.progress import progress_bar
+from ortmetrics._errors import DataError, ModelError, OptionError
+from ortmetrics._model.hazards import normalizes_each_batch, quantizes_each_batch
+from ortmetrics._options import part
+from ortmetrics._runtime.arrays import is_on_gpu
+from ortmetrics._runtime.choice import choose_device
+from ortmetrics._runtime.device import Device
+from ortmetrics._runtime.options import DeviceOptions
+from ortmetrics._tasks.task import Task
+
+_PROGRESS_SECONDS = 0.2
+
+
+class Feed:
+    """The data for any number of models, opened and with its first batch ready."""
+
+    def __init__(
+        self,
+        data: Any,
+        tasks: Sequence[Task],
+        options: RunOptions,
+        needs_labels: bool,
+        device: Device | None = None,
+    ) -> None:
+        """Unless it is given, the device is chosen to suit the models and the first batch."""
+        self.options, self._progress = part(DataOptions, options), bool(options.get("progress"))
+        self.descriptions = [task.describe(self.options) for task in tasks]
+        self.description = self.descriptions[0]  # the reference's, which the labels follow
+        if not all(description.inputs for description in self.descriptions):
+            raise ModelError("the model has no tensor input to feed")
+        graphs, placing = [task.model.ir for task in tasks], part(DeviceOptions, options)
+        self.device = device or choose_device(placing, graphs)
+        self._is_quantized_by_batch = any(map(quantizes_each_batch, graphs))
+        self._batch_matters = self._is_quantized_by_batch or any(map(normalizes_each_batch, graphs))
+        self._size = self._required_batch_size()
+
+        self.stream = open_data(data, self.description, self._size, self.device.has_cuda)
+        for description in self.descriptions if self.is_language else ():
+            require_next_token_model(description)
+        chunk = next(self.stream.chunks, None)
+        if chunk is None:
+            name = data if isinstance(data, str) or hasattr(data, "__fspath__") else "the data"
+            content = "under two tokens" if self.stream.is_text else "no rows"
+            raise DataError(f"{name} is empty: it has {content}")
+        self.device = device or choose_device(placing, graphs, chunk.columns.values())
+
+        # A graft's weights and groups are the defaults, if the data has their columns.
+        stored = earlier.inputs if (earlier := tasks[0].model.earlier) else {}
+        if stored.get("weights") in chunk.columns:
+            self.options.setdefault("weights", stored["weights"])
+        if stored.get("groups") in chunk.columns:
+            self.options.setdefault("group_by", stored["groups"])
+        self.maker = BatchMaker(self.descriptions, self.stream, chunk, needs_labels)
+        self.first = self.maker.make(chunk)
+        self.samples = 0
+        for candidate in self.descriptions[1:]:
+            check_same_preparation(self.description, candidate, self.settings)
+
+    @property
+    def has_labels(self) -> bool:
+        return self.maker.has_labels
+
+    @property
+    def is_language(self) -> bool:
+        """Whether the labels are the next tokens."""
+        return self.stream.is_text or bool(self.options.get("shift_labels"))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        names = ["weights", "group_by", "limit"]
+        if token_input(self.description.inputs) and len(self.description.row_dims) == 2:
+            names.append("shift_labels")
+        settings: dict[str, Any] = {n: self.options.get(n) for n in names if n in self.options}
+        if self._batch_matters:
+            settings["batch_dependent"] = True
+        return settings | self.stream.settings | self.maker.settings
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [*self.stream.notes, *self.maker.notes]
+        if self._is_quantized_by_batch:
+            effect = f"a sample's scores depend on the others in its batch of {self._size}"
+            if self._size == 1:
+                effect = "each sample ran alone. A larger batch_size is faster, and changes scores"
+            notes.append(f"Dynamic quantization takes its scales from the whole batch, so {effect}")
+        return notes
+
+    def run(self, score: Callable[[Batch], None], running_value: Callable[[], str] = str) -> None:
+        """Both callbacks run on the other thread, where Ctrl-C cannot cut a batch in half."""
+        shown = -_PROGRESS_SECONDS
+
+        def step(batch: Batch) -> None:
+            nonlocal shown
+            with explaining(batch, self.description, self.stream.is_text):
+                score(batch)
+            self.samples += len(batch.chunk)
+            if show and time.monotonic() - shown > _PROGRESS_SECONDS:
+                shown = time.monotonic()
+                show(
+                    batch.chunk.progress and batch.chunk.progress[1], self.samples, running_value()
+                )
+
+        pending: deque[Future[None]] = deque()
+        with progress_bar(self._progress) as show:
+            worker = ThreadPoolExecutor(1, "ortmetrics")
+            try:
+                for batch in itertools.chain(
+                    [self.first], map(self.maker.make, self.stream.chunks)
+                ):
+                    pending.append(worker.submit(step, batch))
+                    # GPU tensors are not copied, so a source that may refill them has to wait.
+                    shared = self.stream.reuses_memory and any(
+                        map(is_on_gpu, batch.chunk.columns.values())
+                    )
+                    while len(pending) > (0 if shared else 1):
+                        pending.popleft().result()
+                while pending:
+                    pending.popleft().result()
+            except KeyboardInterrupt:
+                worker.shutdown()  # the batches already read still count
+                raise
+            finally:
+                worker.shutdown(cancel_futures=True)
+
+    def _required_batch_size(self) -> int | None:
+        """A size that holds even for data that comes in batches of its own."""
+        frozen, given = frozen_batch(self.descriptions), self.options.get("batch_size")
+        if frozen and given and frozen != given:
+            raise OptionError(
+                f"batch_size is {given}, but has no effect: the model's batch is frozen at {frozen}"
+            )
+        return frozen or given or (1 if self._is_quantized_by_batch else None)

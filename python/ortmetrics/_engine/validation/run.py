@@ -1,0 +1,45 @@
+"""Checks every graph that a model has, batch by batch."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ortmetrics._data.batches import Batch
+from ortmetrics._engine.evaluation import Evaluation
+from ortmetrics._engine.feed import Feed
+from ortmetrics._engine.options import RunOptions
+from ortmetrics._engine.validation.checker import Checker, with_wide_labels
+from ortmetrics._engine.validation.graphs import CheckedGraph, EvaluatedGraph, StoredGraft
+from ortmetrics._graph.storage import Model
+from ortmetrics._model.manifest import Manifest
+from ortmetrics._model.options import STORED
+from ortmetrics._results.validation import Validation
+
+
+def run_validation(
+    model: Model, data: Any, metrics: str | Iterable[str] | None, options: RunOptions
+) -> Validation:
+    evaluation = Evaluation([model], metrics, options)
+    (task,), feed = evaluation.tasks, evaluation.open(data)
+    feed.first = with_wide_labels(feed.first)
+    wanted = evaluation.metrics_for(feed)
+    names = [metric.name for metric in wanted]
+    graphs: list[CheckedGraph] = []
+    if (earlier := task.model.earlier) and _fits(earlier, names, options, feed):
+        graphs.append(StoredGraft(model, task, earlier, feed.device))
+    graphs.append(EvaluatedGraph(task, wanted, feed, options))
+    checkers = [Checker(task, graph, feed) for graph in graphs]
+
+    def check(batch: Batch) -> None:
+        for checker in checkers:
+            checker.check(batch)
+
+    feed.run(check)
+    return Validation(names, feed.device.providers[0], checkers[0].batches, feed.samples)
+
+
+def _fits(graft: Manifest, metrics: list[str], given: RunOptions, feed: Feed) -> bool:
+    """Whether the stored graft computes what was asked for."""
+    same_settings = all(given.get(name) in (None, graft.settings[name]) for name in STORED)
+    inputs = ("weights" in graft.inputs, "groups" in graft.inputs)
+    same_inputs = inputs == ("weights" in feed.options, "group_by" in feed.options)
+    return set(metrics) <= set(graft.metrics) and same_settings and same_inputs

@@ -1,0 +1,190 @@
+"""What the engine needs of a task. It asks nothing else about what kind of model it has."""
+
+import abc
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Protocol, Self
+
+import onnx_ir as ir
+
+from ortmetrics._data.description import Description
+from ortmetrics._data.options import DataOptions
+from ortmetrics._graph.builder import Builder, Tensor
+from ortmetrics._metrics.definitions import Metric, Term
+from ortmetrics._metrics.expected import Array, ExpectedRows
+from ortmetrics._model.head import Head
+from ortmetrics._model.loaded import LoadedModel
+from ortmetrics._model.options import OutputOptions
+
+# Brings a value of the model into the graph that is being built.
+Fetch = Callable[[ir.Value], Tensor]
+
+
+class Predictions(Protocol):
+    """A model's outputs, in a graph that is being built."""
+
+    @property
+    def classes(self) -> int | Tensor: ...
+
+    def facts(self, labels: Tensor, wanted: Collection[str]) -> dict[str, Tensor]:
+        """Each has a value for each row."""
+
+    def top_k_counts(self, labels: Tensor, ks: Sequence[int]) -> dict[str, Tensor]:
+        """The sums behind top-k, and each `accuracy@K`, without going through facts."""
+
+    def against(self, candidate: Self) -> dict[str, Tensor]:
+        """Facts on how far another model's outputs are from these."""
+
+
+class RunFacts(Protocol):
+    """What a report states of its run."""
+
+    @property
+    def settings(self) -> dict[str, Any]: ...
+
+    @property
+    def class_names(self) -> list[str] | None: ...
+
+
+class Clues(Protocol):
+    """A bounded sample of a run's rows, from which a poor result can be explained."""
+
+    def add(self, rows: Array) -> None: ...
+
+    def extend(self, other: Self) -> None: ...
+
+    def causes(self, run: RunFacts) -> list[str]: ...
+
+
+class Task(abc.ABC):
+    """One model, read as doing one kind of work."""
+
+    model: LoadedModel
+    notes: list[str]
+
+    # Reading the model
+
+    @classmethod
+    @abc.abstractmethod
+    def recognise(
+        cls,
+        model: LoadedModel,
+        options: OutputOptions,
+        metrics: Sequence[Metric],
+        needs_scores: bool,
+        reference: Self | None,
+    ) -> Self:
+        """Raises ModelError for a model that does something else, or cannot be paired.
+
+        With `needs_scores`, the model's decisions alone will not do.
+        """
+
+    @property
+    @abc.abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """What was given or inferred, as a report states it."""
+
+    @abc.abstractmethod
+    def describe(self, options: DataOptions) -> Description:
+        """The inputs and labels that the data must become."""
+
+    # Metrics
+
+    @abc.abstractmethod
+    def check(self, metrics: Sequence[Metric]) -> None:
+        """Raises an Error for a metric that this model cannot give."""
+
+    @abc.abstractmethod
+    def default_metrics(
+        self, candidates: Sequence[Self], is_language: bool, has_labels: bool
+    ) -> list[str]:
+        """For a run that names none. Those that the model cannot give are then left out."""
+
+    @property
+    @abc.abstractmethod
+    def detail_metrics(self) -> list[str]:
+        """Those that the HTML page draws."""
+
+    @property
+    @abc.abstractmethod
+    def sample_facts(self) -> list[str]:
+        """Those of a per-sample file."""
+
+    # Building the graph
+
+    @property
+    @abc.abstractmethod
+    def row_rank(self) -> int:
+        """How many axes the labels have."""
+
+    @abc.abstractmethod
+    def encoded_labels(self, labels: Tensor) -> Tensor:
+        """From a batch's labels to those that facts are computed from."""
+
+    @abc.abstractmethod
+    def graft_labels(self, b: Builder, resize: bool) -> tuple[Tensor, Tensor]:
+        """A stored graft's input for the labels, and those labels encoded."""
+
+    @abc.abstractmethod
+    def graft_record(self) -> tuple[dict[str, Any], list[Any] | None]:
+        """The settings and the class ids that a graft stores."""
+
+    @abc.abstractmethod
+    def needs_resize(self, feeds: Mapping[str, Any] | None, labels: Any) -> bool:
+        """Whether the outputs are smaller than these labels. With no batch: whether they may be."""
+
+    @abc.abstractmethod
+    def head(self, is_asked_for: bool) -> Head | None:
+        """A head that is worth running on chunks of rows."""
+
+    @abc.abstractmethod
+    def predictions(self, fetch: Fetch, resize_to: Tensor | None) -> Predictions: ...
+
+    @abc.abstractmethod
+    def head_predictions(self, outputs: Tensor) -> Predictions:
+        """From the head's outputs for one chunk."""
+
+    @abc.abstractmethod
+    def paired_terms(self, labels: Tensor, facts: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """What a comparison sums of the facts from `against`, starting with `rows`."""
+
+    # Watching a run
+
+    @property
+    @abc.abstractmethod
+    def watched_terms(self) -> list[Term]:
+        """Sums that every run adds to those of its metrics."""
+
+    @property
+    @abc.abstractmethod
+    def watched_facts(self) -> set[str]:
+        """The facts that `watched_outputs` needs."""
+
+    @abc.abstractmethod
+    def watched_outputs(
+        self, fetch: Fetch, labels: Tensor, facts: Mapping[str, Tensor], classes: int | Tensor
+    ) -> dict[str, Tensor]:
+        """Further outputs of a run's graph. That named `clues` goes to the `Clues`."""
+
+    @abc.abstractmethod
+    def check_outputs(self, watched: Mapping[str, Array]) -> None:
+        """Raises an Error if a batch shows that the model was misread."""
+
+    @abc.abstractmethod
+    def new_clues(self) -> Clues: ...
+
+    # Validating
+
+    @abc.abstractmethod
+    def tensors_to_check(self) -> dict[str, ir.Value]:
+        """The model's own, which NumPy starts from. `scores` is among them."""
+
+    @abc.abstractmethod
+    def expected_rows(self, tensors: Mapping[str, Array], labels: Array) -> ExpectedRows: ...
+
+    @abc.abstractmethod
+    def close_calls(self, scores: Array, labels: Array, precision: float) -> Array:
+        """The rows whose result could change if each score moved by `precision` of the largest."""
+
+    @abc.abstractmethod
+    def labels_for_graft(self, labels: Array) -> Array:
+        """A batch's labels, as a stored graft takes them."""
