@@ -107,7 +107,8 @@ def portable(body: "Body") -> list["Tensor"]:
         )
         for side in (a, b)
     )
-    terms = body.where(half_q == -np.inf, np.inf, body.exp(half_p + half_p) * (half_p - half_q))
+    root_p = body.exp(half_p)  # squared, as a float64 Exp never reaches 0 in ONNX Runtime 1.20
+    terms = body.where(half_q == -np.inf, np.inf, root_p * root_p * (half_p - half_q))
     half_kl = body.where(half_p == -np.inf, 0, terms).astype(np.float64).sum(1, keepdims=True)
     kl = (half_kl * 2).astype(np.float32)
     has_nan = a.has_nan | b.has_nan
