@@ -44,3 +44,15 @@ def test_training_mode(opset, node, op):
     assert report["top1"].correct == (scores_of(model, data).argmax(1) == data["labels"]).sum()
     assert (f"The {op} node 'culprit' is in training mode" in str(report)) == bool(op)
     assert ("training mode" in str(report)) == bool(op)
+
+
+@pytest.mark.parametrize("axes", ["", "<axes = [0]>"])
+def test_a_reduction_over_the_batch_scores_each_sample_alone(axes):
+    text = f"""g (float[N, 3] x) => (float[N, 3] logits) {{
+        top = ReduceMax {axes} (x) scaled = Div(x, top) logits = Add(scaled, bias)
+    }}"""
+    model, data = parse(text, 17, bias=np.float32([0.3, 0, -0.3])), labelled(50, 3)
+    alone = np.concatenate([scores_of(model, {"x": row[None]}) for row in data["x"]])
+    report = om.evaluate(model, data, "top1")
+    assert report["top1"].correct == (alone.argmax(1) == data["labels"]).sum()
+    assert "spans the batch" in report.notes[0] and report.settings["batch_dependent"]

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import ortmetrics as om
-from ortmetrics._model import prediction
+from ortmetrics._model import deciding
 from support.models import counts, labelled, parse, run
 
 X, Y = labelled(200, 3).values()
@@ -156,7 +156,7 @@ def test_validate_checks_the_label_output_itself(monkeypatch):
     model = with_label(f"n = Neg(h) label = {ARGMAX} (n)")
     data = {"x": X, "labels": Y}
     assert om.validate(model, data).ok
-    monkeypatch.setattr(prediction, "_is_plain_argmax", lambda *_: True)
+    monkeypatch.setattr(deciding, "_is_plain_argmax", lambda *_: True)
     with pytest.raises(om.Mismatch, match="sums/hits@1"):
         om.validate(model, data)
 

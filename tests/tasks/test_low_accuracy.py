@@ -64,3 +64,10 @@ def test_one_class_always(tmp_path):
 @pytest.mark.parametrize("classes", [2, 5, 100])
 def test_a_fair_model_gets_no_note(classes):
     assert notes(*labelled(2000, classes).values()) == ""
+
+
+def test_finding_a_rare_class_at_a_price_is_not_chance():
+    rng = np.random.default_rng(0)
+    labels = (rng.random(5000) < 0.02).astype(int)
+    flagged = rng.random(5000) < np.where(labels, 0.98, 0.6)
+    assert "chance" not in notes(np.eye(2, dtype="f4")[flagged.astype(int)], labels)

@@ -1,6 +1,7 @@
 """The loop: runs batches on one thread while the caller's thread reads and prepares the next."""
 
 import itertools
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from ortmetrics._engine.failures import explaining
 from ortmetrics._engine.options import RunOptions
 from ortmetrics._engine.progress import progress_bar
 from ortmetrics._errors import DataError, ModelError, OptionError
-from ortmetrics._model.hazards import normalizes_each_batch, quantizes_each_batch
+from ortmetrics._model.hazards import normalizes_each_batch, why_rows_interact
 from ortmetrics._options import part
 from ortmetrics._runtime.arrays import is_on_gpu
 from ortmetrics._runtime.choice import choose_device
@@ -47,8 +48,8 @@ class Feed:
             raise ModelError("the model has no tensor input to feed")
         graphs, placing = [task.model.ir for task in tasks], part(DeviceOptions, options)
         self.device = device or choose_device(placing, graphs)
-        self._is_quantized_by_batch = any(map(quantizes_each_batch, graphs))
-        self._batch_matters = self._is_quantized_by_batch or any(map(normalizes_each_batch, graphs))
+        self._interaction = next(filter(None, map(why_rows_interact, graphs)), None)
+        self._batch_matters = bool(self._interaction) or any(map(normalizes_each_batch, graphs))
         self._size = self._required_batch_size()
 
         self.stream = open_data(data, self.description, self._size, self.device.has_cuda)
@@ -58,7 +59,11 @@ class Feed:
         if chunk is None:
             name = data if isinstance(data, str) or hasattr(data, "__fspath__") else "the data"
             content = "under two tokens" if self.stream.is_text else "no rows"
-            raise DataError(f"{name} is empty: it has {content}")
+            raise DataError(". ".join([f"{name} is empty: it has {content}", *self.stream.notes]))
+        if not isinstance(data, str | os.PathLike):  # a lazy source has opened its file by now
+            self.description.files.reads.add_open_files()
+        if self.is_language and self.description.label_offset:
+            raise OptionError("label_offset does not apply here, as the labels are the next tokens")
         self.device = device or choose_device(placing, graphs, chunk.columns.values())
 
         # A graft's weights and groups are the defaults, if the data has their columns.
@@ -95,11 +100,11 @@ class Feed:
     @property
     def notes(self) -> list[str]:
         notes = [*self.stream.notes, *self.maker.notes]
-        if self._is_quantized_by_batch:
+        if self._interaction:
             effect = f"a sample's scores depend on the others in its batch of {self._size}"
             if self._size == 1:
                 effect = "each sample ran alone. A larger batch_size is faster, and changes scores"
-            notes.append(f"Dynamic quantization takes its scales from the whole batch, so {effect}")
+            notes.append(f"{self._interaction}, so {effect}")
         return notes
 
     def run(self, score: Callable[[Batch], None], running_value: Callable[[], str] = str) -> None:
@@ -146,4 +151,4 @@ class Feed:
             raise OptionError(
                 f"batch_size is {given}, but has no effect: the model's batch is frozen at {frozen}"
             )
-        return frozen or given or (1 if self._is_quantized_by_batch else None)
+        return frozen or given or (1 if self._interaction else None)

@@ -19,16 +19,19 @@ CLASSIFIERS = {"LinearClassifier", "SVMClassifier", "TreeEnsembleClassifier"}
 REGRESSORS = {"LinearRegressor", "SVMRegressor", "TreeEnsembleRegressor", "TreeEnsemble"}
 
 _CONVERTERS = {"skl2onnx", "OnnxMLTools", "CatBoost", "ML.NET"}
+# Quantizers and optimizers put their own name on a model, and leave these in it.
+_TELLTALE = {"ZipMap", "ArrayFeatureExtractor", *CLASSIFIERS, *REGRESSORS}
 # Scores that come from these are no probabilities, unless a bounding op lies in between.
-_UNBOUNDED = {"Log", "LogSoftmax", "Greater", "MatMul", "Gemm", *REGRESSORS}
+_UNBOUNDED = {"Log", "LogSoftmax", "Greater", *lineage.MATRIX_PRODUCTS, *REGRESSORS}
 _BOUNDING = {"Sigmoid", "Softmax", "Exp", "Erf", "Clip", "Reciprocal", "ArgMax", "ArgMin", "TopK"}
+_BOUNDING |= {"QLinearSigmoid", "QLinearSoftmax"}
 _CLUSTERER = re.compile("KMeans|Mixture")
 _ROUNDING = 1e-3
 
 
 def is_classical(model: ir.Model) -> bool:
     return model.producer_name in _CONVERTERS or any(
-        node.op_type in CLASSIFIERS | REGRESSORS for node in model.graph
+        node.op_type in _TELLTALE for node in model.graph
     )
 
 
@@ -51,8 +54,17 @@ def score_kind(value: ir.Value, binary: bool) -> ScoreKind | None:
     if node and node.op_type in ("Softmax", "Sigmoid", "Normalizer"):
         sums_to_one = {"Sigmoid": binary, "Normalizer": node.attributes.get_string("norm") == "L1"}
         return "probabilities" if sums_to_one.get(node.op_type, True) else None
-    is_zipped = any(consumer.op_type == "ZipMap" for consumer in value.consumers())
-    return "probabilities" if is_zipped or "prob" in (value.name or "").lower() else None
+    # Inner tensors are called so too, such as the votes of nearest neighbours.
+    name = (value.name or "").lower()
+    is_named = name == "probabilities" or (value.is_graph_output() and "prob" in name)
+    return "probabilities" if is_named or zipped_class_count(value) else None
+
+
+def zipped_class_count(value: ir.Value) -> int | None:
+    for consumer in value.consumers():
+        if consumer.op_type == "ZipMap":
+            return len(class_labels(consumer))
+    return None
 
 
 def gives_pairwise_scores(node: ir.Node) -> bool:
@@ -68,11 +80,11 @@ def class_labels(node: ir.Node) -> list[Any]:
 
 
 def listed_classes(graph: ir.Graph) -> list[Any] | None:
-    """The last list is the model's own; earlier ones belong to the members of an ensemble."""
-    for node in reversed(graph):
-        if node.domain == DOMAIN and (labels := class_labels(node)):
-            return labels
-    return None
+    """A ZipMap's, or a lone classifier's. The members of an ensemble may have other classes."""
+    zippers = [node for node in graph if node.op_type == "ZipMap"]
+    listers = zippers or [node for node in graph if node.op_type in CLASSIFIERS]
+    lists = [class_labels(node) for node in listers]
+    return lists[0] if len(lists) == 1 else None
 
 
 def decoded(items: Iterable[Any]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import onnx_ir as ir
 
@@ -12,8 +13,15 @@ _DYNAMIC_QUANTIZERS = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "Dynami
 _RANDOM = {"Bernoulli", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 
 
-def quantizes_each_batch(model: ir.Model) -> bool:
-    return any(node.op_type in _DYNAMIC_QUANTIZERS for node in _all_nodes(model))
+def why_rows_interact(model: ir.Model) -> str | None:
+    """Why a sample's scores depend on the others in its batch, if they do."""
+    batches = {_first_axis(value) for value in model.graph.inputs} - {None}
+    for node in _all_nodes(model):
+        if node.op_type in _DYNAMIC_QUANTIZERS:
+            return "Dynamic quantization takes its scales from the whole batch"
+        if _works_across_batch(node, batches):
+            return f"The {node.op_type} node {node.name or node.outputs[0].name!r} spans the batch"
+    return None
 
 
 def normalizes_each_batch(model: ir.Model) -> bool:
@@ -45,6 +53,33 @@ def training_notes(model: ir.Model) -> list[str]:
 def _all_nodes(model: ir.Model) -> Iterator[ir.Node]:
     functions = (function.all_nodes() for function in model.functions.values())
     return itertools.chain(model.graph.all_nodes(), *functions)
+
+
+def _first_axis(value: ir.Value) -> str | None:
+    """Its name, if it has one."""
+    first = value.shape[0] if value.shape else None
+    return first.value if isinstance(first, ir.SymbolicDim) else None
+
+
+def _works_across_batch(node: ir.Node, batches: set[str | None]) -> bool:
+    """Only where the shapes show that the first axis is the batch."""
+    is_softmax = node.op_type in ("Softmax", "LogSoftmax")
+    if not (is_softmax or node.op_type.startswith("Reduce")) or (source := node.inputs[0]) is None:
+        return False
+    shaped = node.outputs[0] if is_softmax and source.shape is None else source
+    is_real = shaped.dtype is not None and shaped.dtype.is_floating_point()
+    if not is_real or _first_axis(shaped) not in batches:
+        return False
+    if is_softmax:
+        return node.attributes.get_int("axis") == 0
+    axes: Any = node.attributes.get_ints("axes")
+    if len(node.inputs) > 1 and node.inputs[1] is not None:
+        axes = lineage.constant_of(node.inputs[1])
+        if axes is None:
+            return False
+    if axes is None or not len(axes):
+        return not node.attributes.get_int("noop_with_empty_axes", 0)
+    return 0 in axes
 
 
 def _is_training_batch_norm(node: ir.Node) -> bool:

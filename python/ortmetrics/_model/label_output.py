@@ -25,6 +25,7 @@ class LabelOutput:
     output: ir.Value
     decision: ir.Value  # the label before any renaming
     renaming: tuple[ir.Node, ...]  # from the decision to the output
+    is_readable: bool = True  # whether we know how the decision is made
 
     @property
     def decider(self) -> ir.Node:
@@ -36,6 +37,8 @@ class LabelOutput:
     def evidence(self) -> ir.Value | None:
         """The scores that the decision was made from. None for a rule that we cannot read."""
         node = self.decider
+        if not self.is_readable:
+            return None
         if node.op_type in classical.CLASSIFIERS:
             return node.outputs[1]
         if node.op_type in ("ArgMax", "ArgMin", "TopK"):
@@ -46,24 +49,34 @@ class LabelOutput:
     def takes_highest(self) -> bool:
         """Whether the evidence has a score for each class, and the highest one wins."""
         node = self.decider
+        if not self.is_readable:
+            return False
         if node.op_type == "TopK":
             return bool(node.attributes.get_int("largest", 1))
         return node.op_type in ("ArgMax", "LinearClassifier", "TreeEnsembleClassifier")
 
+    @property
+    def is_comparison(self) -> bool:
+        return self.evidence is not None and self.decider.op_type in _COMPARISONS
+
+    def by_its_output(self) -> "LabelOutput":
+        """For when the output is all that we can go by."""
+        return LabelOutput(self.output, self.output, (), is_readable=False)
+
     def decisions(self, classes: int | None) -> list[Any] | None:
         """What `decision` holds for each class, in the order of the scores."""
         node = self.decider
-        if node.op_type in classical.CLASSIFIERS:
-            return classical.class_labels(node)
-        if node.op_type == "Sign":
-            return [-1, 1]
-        if node.op_type in _COMPARISONS:
-            true_when_low = node.op_type.startswith("Less") == (node.inputs[0] is self.evidence)
-            return [1, 0] if true_when_low else [0, 1]
         if self.evidence is None:
             listed = classical.listed_classes(node.graph) if node.graph else None
             if listed or self.decision.dtype == ir.DataType.STRING:
                 return listed
+        elif node.op_type in classical.CLASSIFIERS:
+            return classical.class_labels(node)
+        elif node.op_type == "Sign":
+            return [-1, 1]
+        elif node.op_type in _COMPARISONS:
+            true_when_low = node.op_type.startswith("Less") == (node.inputs[0] is self.evidence)
+            return [1, 0] if true_when_low else [0, 1]
         for step in self.renaming:  # a table of names gives a count that the shapes may not
             if step.op_type in _LOOKUPS and (table := _constant(step.inputs[0])) is not None:
                 classes = classes or table.size
@@ -88,21 +101,25 @@ class LabelOutput:
         return scores.is_graph_output() and lineage.depends_on(self.decision, start)
 
 
-def label_outputs(graph: ir.Graph) -> list[LabelOutput]:
-    """One for each decision. Outputs that echo an input or list the classes are not among them."""
+def label_outputs(graph: ir.Graph, known: str | None = None) -> list[LabelOutput]:
+    """One for each decision. Outputs that echo an input or list the classes are not among them.
+
+    `known` names an output that is a label, whatever it looks like.
+    """
     labels: dict[ir.Value, LabelOutput] = {}
     for output in graph.outputs:
-        if label := traced_label(output):
+        if label := traced_label(output, is_known=output.name == known):
             labels.setdefault(label.decision, label)
     return list(labels.values())
 
 
-def traced_label(output: ir.Value) -> LabelOutput | None:
+def traced_label(output: ir.Value, is_known: bool = False) -> LabelOutput | None:
     renaming: list[ir.Node] = []
     value = output
     while (node := value.producer()) and node.op_type in _RENAMING:
         source = node.inputs[0] if node.op_type in _RESHAPING else _only_variable(node)
-        if source is None:
+        picks_a_column = node.op_type in _LOOKUPS and source is node.inputs[0]
+        if source is None or picks_a_column:
             break
         renaming.insert(0, node)
         value = source
@@ -116,8 +133,8 @@ def traced_label(output: ir.Value) -> LabelOutput | None:
     elif label.evidence is not None:
         is_label = value.index() == (1 if node.op_type == "TopK" else 0)
     else:  # by a rule of the model's own, such as abstaining when unsure
-        label, is_label = LabelOutput(output, output, ()), is_discrete and is_named
-    return label if is_label and _is_one_for_each_row(label) else None
+        label, is_label = label.by_its_output(), is_discrete and is_named
+    return label if is_known or (is_label and _is_one_for_each_row(label)) else None
 
 
 def gives_several_labels(model: ir.Model) -> bool:

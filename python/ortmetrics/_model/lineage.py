@@ -92,11 +92,11 @@ def output_scaling(value: ir.Value) -> list[ir.Value]:
 
 
 def ends_in_product(value: ir.Value, depth: int = 0) -> bool:
-    """As a classifier's head does. Features end in an activation, a pooling or a norm instead."""
-    node = source_of(value, _RETYPING | _RESHAPING | _RESIZING).producer()
+    """As a classifier's heads do. Features end in an activation or a norm instead."""
+    node = source_of(value, _RETYPING | _RESHAPING | _RESIZING | _SOFTMAXES | _SIGMOIDS).producer()
     if node is None or depth > _DEEPEST or _normalizes(node):
         return False
-    if node.op_type in _AFFINE:
+    if node.op_type in _AFFINE | _POOLING:
         return any(ends_in_product(source, depth + 4) for source in node.inputs if source)
     return node.op_type in MATRIX_PRODUCTS | _CONVOLUTIONS
 

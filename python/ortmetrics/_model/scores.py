@@ -158,6 +158,9 @@ def _dims_of(model: ir.Model, value: ir.Value) -> tuple[Dim, ...]:
         for info in (*inferred.value_info, *inferred.output):
             if info.name == value.name and info.type.HasField("tensor_type"):
                 ir.serde.deserialize_value_info_proto(info, value)
+    is_chosen_from = any(node.op_type == "ArgMax" for node in value.consumers())
+    if value.shape is None and is_chosen_from and classical.is_classical(model):
+        value.dtype, value.shape = value.dtype or _T.FLOAT, ir.Shape([None, None])
     dims = dims_of(value)
     if not dims or value.dtype is None:
         raise ModelError(

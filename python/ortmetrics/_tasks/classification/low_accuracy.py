@@ -13,6 +13,7 @@ MOST_PAIRS = 1 << 18
 _FEWEST_ROWS = 20  # to call anything chance
 _MOST_MATCHED_CLASSES = 4096  # matching takes cubic time
 _WORTH_SAYING = 0.02  # of accuracy that another class order would add
+_CLEAR_GAIN = 0.1  # in balanced accuracy
 _SHOWN_MOVES = 8
 
 Positions = NDArray[np.int64]
@@ -132,10 +133,19 @@ def _is_at_chance(labels: Positions, predictions: Positions, classes: int | None
     hits = np.sum(labels == predictions)
     if (labels == labels[0]).all():
         return bool(hits <= len(labels) / (classes or math.inf))
+    if _balanced_gain(labels, predictions) > _CLEAR_GAIN:  # it finds a rare class, at a price
+        return False
     expected = _chance(labels, predictions) * len(labels)
     return (
         bool(hits <= expected + 3 * math.sqrt(expected) + 1) and _kappa(labels, predictions) < 0.1
     )
+
+
+def _balanced_gain(labels: Positions, predictions: Positions) -> float:
+    """How far the mean recall is above that of the same predictions in a random order."""
+    classes, of_row, support = np.unique(labels, return_inverse=True, return_counts=True)
+    recalls = np.bincount(of_row, labels == predictions) / support
+    return float(recalls.mean() - np.isin(predictions, classes).mean() / len(classes))
 
 
 def _chance(labels: Positions, predictions: Positions) -> float:

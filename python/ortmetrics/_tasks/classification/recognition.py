@@ -40,7 +40,8 @@ def read_classifier(
     largest_k = None if needs_scores or 0 in ks else max(ks, default=1)
     dropped_label = _dropped_label_output(model.ir, stored.get("label_output"))
     model.ir.graph.outputs.extend(dropped_label)
-    scores = find_scores(model.ir, options, largest_k, stored.get("label_output"))
+    stored_ids = model.earlier.classes if model.earlier and dropped_label else None
+    scores = find_scores(model.ir, options, largest_k, stored.get("label_output"), stored_ids)
     for value in dropped_label:
         model.ir.graph.outputs.remove(value)
 

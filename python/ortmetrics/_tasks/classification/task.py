@@ -111,6 +111,8 @@ class Classification(Task):
 
     def graft_labels(self, b: Builder, resize: bool) -> tuple[Tensor, Tensor]:
         ids, dims = self._classifier.class_ids, self._scores.row_dims
+        if ids and self._classifier.label_offset and not self.model.earlier:
+            raise OptionError("label_offset has no effect here, as the model names its classes")
         dtype = ir.DataType.STRING if ids and isinstance(ids[0], str) else INT64
         given = b.input("labels", dtype, (dims[0], None, None) if resize else dims)
         return given, self.encoded_labels(
@@ -121,7 +123,9 @@ class Classification(Task):
         settings = {"label_output": ""} | self.settings
         if self._classifier.given_classes:
             settings["class_names"] = self._classifier.class_names
-        return settings, self._classifier.class_ids
+        # Even 0, 1, 2 ... are stored with a label, as the graft may drop all that counts them.
+        own_ids = self._scores.class_ids if self._scores.label else None
+        return settings, self._classifier.class_ids or own_ids
 
     def needs_resize(self, feeds: Mapping[str, Any] | None, labels: Any) -> bool:
         if feeds is None:
