@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -25,6 +26,7 @@ class Draft:
             raise OptionError(f"cannot write {target}: it is a folder")
         if self._old and not stat.S_ISREG(self._old.st_mode):
             return  # a device or pipe, which is written in place
+        self._descriptor = _descriptor_behind(target)
         self._target = target.resolve()
         self._target.parent.mkdir(parents=True, exist_ok=True)
         self.path = self._target.with_name(f".ortmetrics-{secrets.token_hex(8)}.tmp")
@@ -34,6 +36,9 @@ class Draft:
     def commit(self) -> None:
         if self._target is None:
             return
+        if self._descriptor is not None:  # a stream, which others write to as well
+            with self.path.open("rb") as draft, open(self._descriptor, "wb", closefd=False) as out:
+                return shutil.copyfileobj(draft, out)
         with self.path.open("rb") as file:
             os.fsync(file.fileno())
         if self._old:
@@ -89,6 +94,15 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise DataError(f"{path} does not hold a JSON object")
     return content
+
+
+def _descriptor_behind(path: Path) -> int | None:
+    """For a name such as /dev/stdout, when the shell has sent that stream to a file."""
+    while path.is_symlink():
+        if path.parent.resolve() == Path("/proc/self/fd").resolve():
+            return int(path.name)
+        path = path.parent / path.readlink()
+    return None
 
 
 def _status(path: Path) -> os.stat_result | None:

@@ -262,3 +262,8 @@ def test_info(ortmetrics):
 def test_help_loads_nothing_heavy():
     code = "import sys, ortmetrics._cli; print(sorted({'numpy', 'onnx', 'onnxruntime'} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_version(ortmetrics):
+    result = ortmetrics("--version")
+    assert result.returncode == 0 and om.__version__ in result.stdout

@@ -112,6 +112,14 @@ def test_a_folder_of_shards(tmp_path):
         result(tmp_path)
 
 
+def test_every_shard_counts_once_whatever_its_name(tmp_path):
+    shard(tmp_path / "000000_0", slice(10))
+    shard(tmp_path / "b.parquet.gzip", slice(10, 20))
+    shard(tmp_path / "c.parquet", slice(20, 50))
+    (tmp_path / "latest.parquet").symlink_to("c.parquet")
+    assert result(tmp_path) == EXPECTED
+
+
 def test_labels_in_the_names_of_partitions(tmp_path):
     table = pa.table({"a": X[:, 0], "label": Y, "b": X[:, 1], "c": X[:, 2], "day": Y % 2})
     parquet.write_to_dataset(table, tmp_path, partition_cols=["day", "label"])

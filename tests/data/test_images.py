@@ -376,6 +376,13 @@ def test_a_folder_that_is_reached_twice(tmp_path, link, target):
         om.evaluate(colour_model(), folder, preprocessing=SIZED)
 
 
+def test_a_link_to_an_image_beside_it(tmp_path):
+    folder = picture_folder(tmp_path / "val", ["0", "1", "2"])
+    (folder / "0" / "latest.png").symlink_to("b.png")
+    with pytest.raises(om.DataError, match="would count twice"):
+        om.evaluate(colour_model(), folder, preprocessing=SIZED)
+
+
 def test_links_to_files_and_to_class_folders(tmp_path):
     store, folder = picture_folder(tmp_path / "store", ["0", "1", "2"]), tmp_path / "val"
     (folder / "0").mkdir(parents=True)

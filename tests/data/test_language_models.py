@@ -291,3 +291,26 @@ def test_last_position_logits_are_refused(dims, chunk_rows):
 def test_bad_protocols(options, ids, message):
     with pytest.raises(om.Error, match=message):
         om.evaluate(language_model(), om.Text(ids), **options)
+
+
+def test_reports_merge_only_for_the_same_tokenizer(tmp_path):
+    reports = []
+    for name, words in (("one", "abc"), ("copy", "abc"), ("other", "cba")):
+        word_tokenizer(words, tmp_path / name)
+        path = tmp_path / name / "tokenizer.json"
+        reports.append(om.evaluate(language_model(), om.Text("a b c a"), window=4, tokenizer=path))
+    assert (reports[0] + reports[1])["perplexity"].total == 6
+    with pytest.raises(om.DataError, match="tokenizer_checksum"):
+        reports[0] + reports[2]
+
+
+def test_a_small_vocabulary_is_known_by_the_config(tmp_path):
+    model = save(language_model(vocabulary=5), tmp_path, {"architectures": ["GPT2LMHeadModel"]})
+    word_tokenizer("abc", tmp_path)
+    report = om.evaluate(model, {"text": ["a b c", "c a"]}, "perplexity", window=8)
+    assert report["perplexity"].total == 4
+
+
+def test_running_text_takes_no_label_offset():
+    with pytest.raises(om.OptionError, match="label_offset does not apply"):
+        om.evaluate(language_model(), IDS, window=20, label_offset=-1)

@@ -140,3 +140,28 @@ def test_small_batches_share_a_row_group(tmp_path, monkeypatch, rows_at_once, ro
     assert parquet.read_metadata(single).num_row_groups == row_groups
     columns = ["sample", "label", "prediction", "rank"]
     assert parquet.read_table(single, columns=columns) == parquet.read_table(whole, columns=columns)
+
+
+def test_one_side_of_a_comparison_spares_the_other_model(model):
+    with pytest.raises(om.OptionError, match="would overwrite an input"):
+        om.compare(linear(), model, DATA).reference.save(model)
+
+
+def test_a_file_that_the_data_opens_late_is_not_replaced(tmp_path):
+    def batches():
+        with (tmp_path / "rows.csv").open():
+            yield DATA
+
+    (tmp_path / "rows.csv").write_text("kept")
+    with pytest.raises(om.OptionError, match="would overwrite an input"):
+        om.evaluate(linear(), batches(), per_sample=tmp_path / "rows.csv")
+    assert (tmp_path / "rows.csv").read_text() == "kept"
+
+
+def test_a_redirected_stream_keeps_its_earlier_lines(tmp_path):
+    with (tmp_path / "log").open("a") as log:
+        print("earlier", file=log, flush=True)
+        om.evaluate(linear(), DATA).save(f"/dev/fd/{log.fileno()}")
+        print("later", file=log)
+    text = (tmp_path / "log").read_text()
+    assert text.startswith("earlier\n{") and text.endswith("later\n")

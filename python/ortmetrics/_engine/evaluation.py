@@ -1,6 +1,8 @@
 """Scores one model, or a reference and a candidate, from the data to the result."""
 
 import dataclasses
+import functools
+import operator
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -134,7 +136,7 @@ class Evaluation:
             samples=feed.samples,
             partial=True,
             notes=[*task.notes, *feed.notes, *runner.notes],
-            reads=task.model.files.reads,
+            reads=functools.reduce(operator.or_, (each.model.files.reads for each in self.tasks)),
         )
 
     def _without_labels(self, feed: Feed) -> str:

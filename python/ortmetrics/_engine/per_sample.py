@@ -13,6 +13,7 @@ from pyarrow import csv, parquet
 
 from ortmetrics._data.batches import Batch
 from ortmetrics._data.description import Description
+from ortmetrics._data.formats.shards import PARQUET_SUFFIXES
 from ortmetrics._errors import OptionError, printable
 from ortmetrics._files import Draft, check_outputs, writing
 from ortmetrics._options import PathLike
@@ -29,7 +30,7 @@ class PerSampleWriter:
     def __init__(self, path: Path, model: Description) -> None:
         self.problem: str | None = None
         self._path, self._offset, self._reads = path, model.label_offset, model.files.reads
-        self._as_parquet = path.suffix.lower() == ".parquet"
+        self._as_parquet = path.suffix.lower() in PARQUET_SUFFIXES
         names = model.class_names
         self._names = names and pa.array(names if self._as_parquet else list(map(_inert, names)))
         self._samples = 0

@@ -11,6 +11,7 @@ from ortmetrics._engine.failures import raise_if_poisoned
 from ortmetrics._engine.feed import Feed
 from ortmetrics._engine.options import RunOptions
 from ortmetrics._engine.program import compile_run
+from ortmetrics._errors import OptionError
 from ortmetrics._metrics.definitions import Metric
 from ortmetrics._options import check_used
 from ortmetrics._runtime.runner import Runner
@@ -37,6 +38,8 @@ class Scorer:
             tasks, metrics, feed.first, self.device.has_cuda, chunk_rows, per_row, exposed
         )
 
+        if "group_by" in options and metrics and not any(metric.scalar for metric in metrics):
+            raise OptionError("group_by has no effect here: only scalar metrics are grouped")
         used = {n: v for task in tasks for n, v in task.settings.items() if v is not None}
         used |= {"chunk_rows": 0} if chunk_rows == 0 else {}
         if is_paired:  # even with no labels, it pairs the models' classes

@@ -42,7 +42,20 @@ class Difference:
 
 
 class Comparison(Mapping[str, Difference]):
-    """Maps each scalar metric's name to its `Difference`. Comparisons of the same pair add up."""
+    """Maps each scalar metric's name to its `Difference`. Comparisons of the same pair add up.
+
+    `compare` makes one, and `Comparison.load` reads one that was saved. `reference` and
+    `candidate` are each model's own `Report`.
+
+    Raises:
+        DataError: From `load`, for a file that is no comparison. From `+`, for other models or
+            other settings.
+
+    Example:
+        >>> model = "models/digits.onnx"
+        >>> om.compare(model, model, "models/digits_test.npz").agreement.value
+        1.0
+    """
 
     def __init__(
         self,

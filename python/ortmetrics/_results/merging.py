@@ -22,7 +22,7 @@ _INCIDENTAL |= {"device", "providers"}  # a report lists every provider that had
 _OF_THE_DEVICE = ("tf32", "provider_options")
 # Format 1 applied these, or did not, without stating so.
 _UNSTATED_IN_FORMAT_1 = {"label_column", "feature_columns", "label_output", "batch_dependent"}
-_UNSTATED_IN_FORMAT_1 |= {"class_order"}
+_UNSTATED_IN_FORMAT_1 |= {"class_order", "tokenizer_checksum"}
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120
@@ -96,6 +96,8 @@ def _check_same_settings(a: Run, b: Run) -> None:
 
 def _stated(run: Run, beside: Run) -> dict[str, Any]:
     settings = run.settings | {"class_names": run.class_names}
+    if str(settings.get("label_column")).lower() == "labels":  # as pairs and folders name theirs
+        settings["label_column"] = "label"
     if _is_format_1(beside) and not _is_format_1(run):
         return _as_format_1(settings, beside)
     return settings

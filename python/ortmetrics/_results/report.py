@@ -127,7 +127,19 @@ def score_of(metric: Metric, sums: Sums) -> Score:
 
 
 class Report(Mapping[str, Score]):
-    """Maps each metric's name to its `Score`. Reports of the same model and settings add up."""
+    """Maps each metric's name to its `Score`. Reports of the same model and settings add up.
+
+    `evaluate` makes one, and `Report.load` reads one that was saved.
+
+    Raises:
+        DataError: From `load`, for a file that is no report. From `+`, for another model or
+            other settings.
+
+    Example:
+        >>> half = om.evaluate("models/digits.onnx", "models/digits_test.npz", "top1", limit=270)
+        >>> (half + half)["top1"].total
+        540
+    """
 
     def __init__(
         self, metrics: Sequence[str], run: Run, sums: Sums, groups: Mapping[str, Sums]

@@ -14,7 +14,17 @@ FATAL_ONLY = 4  # ONNX Runtime logs what it also raises
 
 
 def library_path() -> str:
-    """The shared library, for `register_custom_ops_library` in any language."""
+    """The shared library, for `register_custom_ops_library` in any language.
+
+    The environment variable `ORTMETRICS_LIBRARY` names another build.
+
+    Raises:
+        Error: The package was not built.
+
+    Example:
+        >>> om.library_path().endswith(".so")
+        True
+    """
     if other_build := os.environ.get("ORTMETRICS_LIBRARY"):
         return other_build
     for folder in ortmetrics.__path__:  # an editable install has two
@@ -24,7 +34,19 @@ def library_path() -> str:
 
 
 def session_options(options: ort.SessionOptions | None = None) -> ort.SessionOptions:
-    """Registers the library on `options`, or on new options. Doing so twice is harmless."""
+    """Registers the library, for a session of your own. Doing so twice is harmless.
+
+    Args:
+        options: Changed in place, and returned. Default: new ones.
+
+    Raises:
+        Error: The library cannot be loaded.
+
+    Example:
+        >>> import onnxruntime as ort
+        >>> grafted = om.attach("models/digits.onnx", "top1").SerializeToString()
+        >>> session = ort.InferenceSession(grafted, om.session_options())
+    """
     options = ort.SessionOptions() if options is None else options
     path = library_path()
     try:

@@ -25,6 +25,7 @@ from ortmetrics._runtime.session_options import (
     WEIGHTS_FOLDER,
     borrowed,
     changed,
+    config_entry,
     copy_without_libraries,
 )
 
@@ -48,6 +49,11 @@ def open_session(
 
     notes = []
     with borrowed(device.session_options) as options:
+        if folder and config_entry(options, WEIGHTS_FOLDER):
+            raise OptionError(
+                f"the session option {WEIGHTS_FOLDER} is not supported: weights are read, and "
+                "identified, beside the model's file"
+            )
         if options.optimized_model_filepath:
             notes.append(
                 "optimized_model_filepath was not written: the graph that ran has metrics."

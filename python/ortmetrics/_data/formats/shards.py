@@ -15,6 +15,7 @@ from ortmetrics._data.images.decoding import SUFFIXES
 from ortmetrics._errors import DataError, listing
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
+_MAGIC = b"PAR1"
 _SPLITS = {"train", "training", "test", "testing", "validation", "valid", "val", "dev", "eval"}
 _HUGGING_FACE_SHARD = re.compile(r"(.+)-\d{5}-of-\d{5}.*")  # starts with its split's name
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -22,7 +23,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 def parquet_shards(folder: Path) -> list[Path]:
     """Empty for a folder of images, which may have a table of metadata among them."""
-    shards: list[Path] = []
+    shards: dict[Path, Path] = {}
     visited = set()
     for place, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
         if (real := Path(place).resolve()) in visited:
@@ -31,12 +32,27 @@ def parquet_shards(folder: Path) -> list[Path]:
         visited.add(real)
         folders[:] = sorted(filter(_is_data, folders))
         paths = [Path(place, name) for name in sorted(filter(_is_data, files))]
-        tables = [path for path in paths if path.suffix.lower() in PARQUET_SUFFIXES]
         has_images = any(path.suffix.lower() in SUFFIXES for path in paths)
-        if has_images and (tables or Path(place) != folder):  # not just a README's figure
+        if has_images and Path(place) != folder:
             return []
-        shards += tables
-    return shards
+        tables = [
+            path for path in paths if path.suffix.lower() not in SUFFIXES and _is_parquet(path)
+        ]
+        if has_images and tables:  # else the image is just a README's figure
+            return []
+        for table in tables:
+            shards.setdefault(table.resolve(), table)  # a link to a shard is no further shard
+    return list(shards.values())
+
+
+def _is_parquet(path: Path) -> bool:
+    """Hive gives its shards no suffix, and others end theirs in .parquet.gzip or .parq."""
+    if path.suffix.lower() in PARQUET_SUFFIXES:
+        return True
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
 
 
 def _is_data(name: str) -> bool:

@@ -80,8 +80,17 @@ def _files_under(folder: Path, visited: dict[Path, Path]) -> Iterator[Path]:
         if entry.is_dir():
             _visit(entry, visited)
             yield from _files_under(entry, visited)
+        elif entry.is_symlink() and _links_to_sibling(entry):
+            raise DataError(
+                f"{entry} links to a file beside it, which would count twice; remove it"
+            )
         else:
             yield entry
+
+
+def _links_to_sibling(link: Path) -> bool:
+    target = link.resolve()
+    return target.parent == link.parent.resolve() and _is_image_name(target.name)
 
 
 def _folder_chunks(

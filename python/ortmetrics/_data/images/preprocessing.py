@@ -45,6 +45,12 @@ class Preprocessing:
 
     A step that is left out comes from the config beside the model, if there is one.
     False turns off that config's `resize` or `crop`.
+
+    Raises:
+        OptionError: A step has a value that it cannot take.
+
+    Example:
+        >>> steps = om.Preprocessing(resize=256, crop=224, mean=(0.5,), std=(0.5,))
     """
 
     resize: Size | Literal[False] | None = None

@@ -42,7 +42,8 @@ def is_derived(spec: Input) -> bool:
 def predicts_tokens(model: Description) -> bool:
     per_token = len(model.output_dims) == 3 and model.class_axis == 2 and token_input(model.inputs)
     large = (model.classes or _SMALLEST_VOCABULARY) >= _SMALLEST_VOCABULARY
-    return bool(per_token) and (large or any(map(_is_cache, model.inputs)))
+    is_named = re.search("LMHead|CausalLM", str(model.files.config.get("architectures")))
+    return bool(per_token) and (large or bool(is_named) or any(map(_is_cache, model.inputs)))
 
 
 def derive(

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import weakref
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,12 @@ def tokenizer_files(model: Description) -> TokenizerFiles:
                 f"the tokenizer's files beside {path or model.files.path} are malformed: {error!r}"
             ) from None
     return _already_read[model]
+
+
+def tokenizer_settings(path: Path | None) -> dict[str, Any]:
+    """Reports merge whatever the path, but only for the same content."""
+    content = path.read_bytes() if path else b""
+    return {"tokenizer": str(path), "tokenizer_checksum": f"{zlib.crc32(content):08x}"}
 
 
 def _tokenizer_path(model: Description) -> Path | None:

@@ -13,7 +13,7 @@ from ortmetrics._data.text.columns import choose_text_columns, texts_in
 from ortmetrics._data.text.model_types import context_length
 from ortmetrics._data.text.padding import Padding, notices_padding, padding_side
 from ortmetrics._data.text.tokenizer import Tokenizer
-from ortmetrics._data.text.tokenizer_files import tokenizer_files
+from ortmetrics._data.text.tokenizer_files import tokenizer_files, tokenizer_settings
 
 
 def padding_changes_results(model: Description) -> bool:
@@ -89,7 +89,7 @@ class TextEncoder:
 def padding_settings(model: Description) -> dict[str, Any]:
     """What the report states of rows that were padded."""
     path = tokenizer_files(model).path
-    settings = {"tokenizer": str(path)} if path else {}
+    settings = tokenizer_settings(path) if path else {}
     if padding_side(model) == "left":
         settings["padding_side"] = "left"
     return settings

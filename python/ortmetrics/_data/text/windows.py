@@ -17,7 +17,7 @@ from ortmetrics._data.text.columns import as_pair, choose_text_columns, columns_
 from ortmetrics._data.text.decoder import LAST_POSITION_ONLY, predicts_tokens, token_input
 from ortmetrics._data.text.model_types import context_length, is_encoder
 from ortmetrics._data.text.tokenizer import Tokenizer
-from ortmetrics._data.text.tokenizer_files import tokenizer_files
+from ortmetrics._data.text.tokenizer_files import tokenizer_files, tokenizer_settings
 from ortmetrics._errors import DataError, ModelError, OptionError, listing
 from ortmetrics._inputs import Input
 from ortmetrics._runtime.arrays import as_column, on_host
@@ -30,7 +30,14 @@ _Tokens = Iterator[tuple[Any, float]]  # some ids, and the share read so far
 
 @dataclasses.dataclass(frozen=True)
 class Text:
-    """Running text for a language model: a string, a `Path`, or a sequence of token ids."""
+    """Running text for a language model. As data, a plain string would be a file's name.
+
+    Args:
+        content: A string, a `Path`, or a sequence of token ids.
+
+    Example:
+        >>> data = om.Text("A string of text.")
+    """
 
     content: Any
 
@@ -103,7 +110,7 @@ def _open_pieces(pieces: running_text.Pieces, model: Description, source: str) -
     opening, closing = tokenizer.special_ids()
     tokens = itertools.chain(running_text.tokenized(pieces, tokenizer), [(closing, 1.0)])
     stream = _open_windows(tokens, opening, spec, model, source)
-    stream.settings["tokenizer"] = str(files.path)
+    stream.settings |= tokenizer_settings(files.path)
     return stream
 
 
@@ -121,7 +128,7 @@ def _open_ids(content: Any, model: Description) -> Stream:
     tokens = ((ids[start : start + _IDS_AT_A_TIME], start / len(ids)) for start in starts)
     stream = _open_windows(tokens, opening, spec, model, "the text")
     if opening:
-        stream.settings["tokenizer"] = str(files.path)
+        stream.settings |= tokenizer_settings(files.path)
     return stream
 
 
