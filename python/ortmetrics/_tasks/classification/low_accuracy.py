@@ -42,7 +42,7 @@ class Pairs:
 
     def usable(self) -> Positions:
         pairs = np.concatenate([np.empty((2, 0), np.int64), *self._parts], 1)
-        return pairs[:, (pairs >= 0).all(0)]
+        return pairs.compress((pairs >= 0).all(0), axis=1)
 
 
 def _causes(pairs: Pairs, run: RunFacts) -> list[str]:
@@ -133,12 +133,10 @@ def _is_at_chance(labels: Positions, predictions: Positions, classes: int | None
     hits = np.sum(labels == predictions)
     if (labels == labels[0]).all():
         return bool(hits <= len(labels) / (classes or math.inf))
-    if _balanced_gain(labels, predictions) > _CLEAR_GAIN:  # it finds a rare class, at a price
-        return False
     expected = _chance(labels, predictions) * len(labels)
-    return (
-        bool(hits <= expected + 3 * math.sqrt(expected) + 1) and _kappa(labels, predictions) < 0.1
-    )
+    if hits > expected + 3 * math.sqrt(expected) + 1 or _kappa(labels, predictions) >= 0.1:
+        return False
+    return _balanced_gain(labels, predictions) <= _CLEAR_GAIN  # or it finds a rare class
 
 
 def _balanced_gain(labels: Positions, predictions: Positions) -> float:
