@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ortmetrics._calls.compare import compare
     from ortmetrics._calls.evaluate import evaluate
     from ortmetrics._calls.validate import validate
-    from ortmetrics._data.images.preprocessing import Preprocessing
+    from ortmetrics._data.preprocessing.steps import Preprocessing
     from ortmetrics._data.text.windows import Text
     from ortmetrics._results.comparison import Comparison
     from ortmetrics._results.report import Report
@@ -52,7 +52,7 @@ __all__ = [
 # Imported on first use, so that `ortmetrics --help` does not wait for ONNX Runtime.
 _HOMES = {
     "Comparison": "_results.comparison",
-    "Preprocessing": "_data.images.preprocessing",
+    "Preprocessing": "_data.preprocessing.steps",
     "Report": "_results.report",
     "Text": "_data.text.windows",
     "attach": "_calls.attach",

@@ -17,7 +17,7 @@ from ortmetrics._ops.divergence import build as divergence
 from ortmetrics._ops.domain import DOMAIN, MAX_TOP_KS, OPSET, SCORE_KINDS, ScoreKind, check_kind
 from ortmetrics._ops.in_top_k import build as in_top_k
 from ortmetrics._ops.label_stats import build as label_stats
-from ortmetrics._ops.nodes import Built, Input
+from ortmetrics._ops.nodes import Built, Operand
 from ortmetrics._ops.sparse_to_dense import build as sparse_to_dense
 
 __all__ = [
@@ -26,7 +26,7 @@ __all__ = [
     "OPSET",
     "SCORE_KINDS",
     "Built",
-    "Input",
+    "Operand",
     "ScoreKind",
     "accuracy",
     "accuracy_from_indices",
@@ -66,13 +66,13 @@ def with_functions(model: ModelProto) -> ModelProto:
         >>> [function.name for function in model.functions]
         ['Accuracy']
     """
-    from ortmetrics._graph import storage
+    from ortmetrics._graph import model_files
     from ortmetrics._ops.portable import embed_functions
 
-    copy = storage.to_ir(storage.read_model(model)[0])
+    copy = model_files.to_ir(model_files.read_model(model)[0])
     if problem := embed_functions(copy):
         raise OptionError(problem)
-    return storage.to_proto(copy)
+    return model_files.to_proto(copy)
 
 
 fronts.adopt(__name__)

@@ -11,7 +11,7 @@ from PIL import Image
 from pyarrow import parquet
 
 import ortmetrics as om
-from ortmetrics._data.images import preprocessing as images
+from ortmetrics._data.preprocessing import steps as images
 from ortmetrics._read_files import planning
 from support.images import fed, mean_model
 from support.models import counts, parse, save

@@ -9,7 +9,7 @@ import pytest
 from scipy.special import log_softmax
 
 import ortmetrics as om
-from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.text import running_text, windows
 from ortmetrics._data.text.tokenizer import Tokenizer
 from ortmetrics._data.text.tokenizer_files import tokenizer_files
@@ -99,9 +99,9 @@ def test_a_tokenizer_with_no_bos_leaves_given_ids_alone(tmp_path):
     assert not {"bos_ids", "tokenizer"} & report.settings.keys()
 
 
-def chunk_of(**columns):
+def parcel_of(**columns):
     cells = {name: object_array(rows) for name, rows in columns.items()}
-    return Chunk(cells, range(len(next(iter(cells.values())))))
+    return Parcel(cells, range(len(next(iter(cells.values())))))
 
 
 def test_the_rows_of_a_text_column_are_joined_by_two_newlines(tmp_path):
@@ -112,23 +112,25 @@ def test_the_rows_of_a_text_column_are_joined_by_two_newlines(tmp_path):
         "invert": False,
     }
     word_tokenizer(["a", "b", "\n"], tmp_path, pre_tokenizer=each_character)
-    subject = described(save(language_model(), tmp_path), window=50)
-    chunks = [chunk_of(text=rows, label=[0] * len(rows)) for rows in ([""], [], ["a\n", ""], ["b"])]
-    stream = windows.open_text_column(iter(chunks), subject)
-    (window,) = stream.chunks
+    description = described(save(language_model(), tmp_path), window=50)
+    parcels = [
+        parcel_of(text=rows, label=[0] * len(rows)) for rows in ([""], [], ["a\n", ""], ["b"])
+    ]
+    stream = windows.open_text_column(iter(parcels), description)
+    (window,) = stream.parcels
     assert window.columns["input_ids"].tolist() == [[4, 4, 2, 4, 4, 4, 4, 4, 3]]
     assert stream.settings["text_columns"] == ["text"] and "'label' is not used" in stream.notes[0]
     with pytest.raises(om.DataError, match="row 1: 'text' is None"):
-        list(windows.open_text_column(iter([chunk_of(text=["a", None])]), subject).chunks)
+        list(windows.open_text_column(iter([parcel_of(text=["a", None])]), description).parcels)
     with pytest.raises(om.DataError, match="set text_columns"):
-        windows.open_text_column(iter([chunk_of(title=["a"], text=["b"])]), subject)
+        windows.open_text_column(iter([parcel_of(title=["a"], text=["b"])]), description)
 
 
 def test_a_text_column_is_streamed(tmp_path):
     word_tokenizer(WORDS, tmp_path)
-    subject = described(save(language_model(), tmp_path), window=4)
-    endless = itertools.repeat(chunk_of(text=["w5 w6"] * 100))
-    first = next(windows.open_text_column(endless, subject).chunks)
+    description = described(save(language_model(), tmp_path), window=4)
+    endless = itertools.repeat(parcel_of(text=["w5 w6"] * 100))
+    first = next(windows.open_text_column(endless, description).parcels)
     assert first.columns["input_ids"].tolist() == [[5, 6, 5, 6]]
 
 
@@ -148,8 +150,8 @@ def test_a_text_column_is_streamed(tmp_path):
     ],
 )
 def test_which_tables_are_running_text(tmp_path, columns, options, config, wanted):
-    subject = described(save(language_model(), tmp_path, config), **options)
-    assert windows.is_running_text(chunk_of(**columns), subject) == wanted
+    description = described(save(language_model(), tmp_path, config), **options)
+    assert windows.is_running_text(parcel_of(**columns), description) == wanted
 
 
 def merging_model():
@@ -193,8 +195,8 @@ def test_text_in_blocks_gets_the_ids_of_the_whole(tmp_path, monkeypatch, splitte
     monkeypatch.setattr(running_text, "_BLOCK_CHARACTERS", 300)
     monkeypatch.setattr(running_text, "_CONTEXT_CHARACTERS", 100)
     word_tokenizer([], tmp_path, model=merging_model(), pre_tokenizer=splitter)
-    subject = described(save(language_model(), tmp_path))
-    tokenizer = Tokenizer(tokenizer_files(subject))
+    description = described(save(language_model(), tmp_path))
+    tokenizer = Tokenizer(tokenizer_files(description))
     pieces = running_text.pieces_of_string(text)
     blocks = [ids for ids, _ in running_text.tokenized(pieces, tokenizer)]
     assert len(blocks) > 20 and np.concatenate(blocks).tolist() == tokenizer.plain_ids(text)

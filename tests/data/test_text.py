@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import ortmetrics as om
-from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.text.tokenizer import Tokenizer
 from ortmetrics._data.text.tokenizer_files import tokenizer_files
 from ortmetrics._data.text.tokens import TextEncoder, padded_ids, padding_changes_results
@@ -35,16 +35,16 @@ def classifier(folder, pooling=MASKED_SUM, length="T", config=None, **settings):
     return save(model, folder, config)
 
 
-def subject_of(path, **options):
+def description_of(path, **options):
     return described(path, **options)
 
 
 def encoded(path, *columns, length=None):
     names = ["text", "text_pair"][: len(columns)]
     cells = dict(zip(names, map(object_array, columns), strict=True))
-    chunk = Chunk(cells, range(len(columns[0])))
-    encoder = TextEncoder(subject_of(path), chunk, names, length)
-    return {name: array.tolist() for name, array in encoder.encode(chunk).items()}, encoder.notes
+    parcel = Parcel(cells, range(len(columns[0])))
+    encoder = TextEncoder(description_of(path), parcel, names, length)
+    return {name: array.tolist() for name, array in encoder.encode(parcel).items()}, encoder.notes
 
 
 @pytest.mark.parametrize("batch_size", [None, 3])
@@ -94,14 +94,14 @@ def test_a_pair_loses_from_its_longer_text(tmp_path, settings, second):
 def test_a_fixed_length_is_filled_and_not_passed(tmp_path):
     path = classifier(tmp_path, length=3, padding_side="left")
     assert encoded(path, ["a", "a b c"], length=3)[0]["input_ids"] == [[0, 5, 2], [5, 2, 3]]
-    ids = padded_ids(subject_of(path), object_array([[2], []]), 3)
+    ids = padded_ids(description_of(path), object_array([[2], []]), 3)
     assert ids["input_ids"].tolist() == [[0, 0, 2], [0, 0, 0]] and ids["attention_mask"].sum() == 1
 
 
 def test_other_columns_of_tokens_are_padded_alike(tmp_path):
-    subject = subject_of(classifier(tmp_path, padding_side="left", pad_token="c"))
+    description = description_of(classifier(tmp_path, padding_side="left", pad_token="c"))
     others = {"token_type_ids": object_array([[1], [0, 1]]), "age": np.array([30, 40])}
-    padded = padded_ids(subject, object_array([[2], [2, 3]]), None, others)
+    padded = padded_ids(description, object_array([[2], [2, 3]]), None, others)
     assert padded["input_ids"].tolist() == [[4, 2], [2, 3]]
     assert padded["token_type_ids"].tolist() == [[0, 1], [0, 1]]
     assert padded["age"].tolist() == [30, 40]
@@ -169,7 +169,7 @@ def test_special_tokens_within_a_text(tmp_path, splits, wanted):
 )
 def test_when_padding_changes_results(tmp_path, pooling, config, settings, changes):
     path = classifier(tmp_path, pooling, config=config, **settings)
-    assert padding_changes_results(subject_of(path)) == changes
+    assert padding_changes_results(description_of(path)) == changes
 
 
 def test_a_decoder_with_no_pad_id_is_never_padded_on_the_right(tmp_path):
@@ -214,11 +214,11 @@ def test_text_that_is_not_unicode_is_an_error(tmp_path):
 def test_the_files_of_a_tokenizer_elsewhere_count_as_read(tmp_path):
     classifier(tmp_path / "other")
     (tmp_path / "other" / "special_tokens_map.json").write_text("{}")
-    subject = subject_of(classifier(tmp_path), tokenizer=tmp_path / "other")
-    tokenizer_files(subject)
+    description = description_of(classifier(tmp_path), tokenizer=tmp_path / "other")
+    tokenizer_files(description)
     for name in ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"):
         with pytest.raises(om.OptionError, match="overwrite an input"):
-            subject.files.reads.check_output(tmp_path / "other" / name)
+            description.files.reads.check_output(tmp_path / "other" / name)
 
 
 # As transformers 5 encodes "Wörld's  12 日本".
@@ -266,8 +266,10 @@ PUBLISHED = {
 def test_published_tokenizers_give_the_same_ids_in_every_version(tmp_path, name):
     from huggingface_hub import hf_hub_download
 
-    subject = subject_of(classifier(tmp_path), tokenizer=hf_hub_download(name, "tokenizer.json"))
-    tokenizer = Tokenizer(tokenizer_files(subject))
+    description = description_of(
+        classifier(tmp_path), tokenizer=hf_hub_download(name, "tokenizer.json")
+    )
+    tokenizer = Tokenizer(tokenizer_files(description))
     assert tokenizer.encode(["Wörld's  12 日本"])[0].ids == PUBLISHED[name]
 
 

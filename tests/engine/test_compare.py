@@ -5,7 +5,8 @@ from scipy import stats
 from scipy.special import softmax
 
 import ortmetrics as om
-from support.models import labelled, parse, passthrough, save, word_tokenizer
+from ortmetrics._engine.evaluation import Evaluation
+from support.models import ALL_METRICS, labelled, parse, passthrough, save, word_tokenizer
 
 DATA = labelled(300)
 X, Y = DATA.values()
@@ -113,3 +114,15 @@ def test_the_candidates_own_files_must_agree_with_the_references(tmp_path):
     assert om.compare(viewers[0], viewers[0], pictures)["top1"].candidate.correct == 2
     with pytest.raises(om.ModelError, match="prepare images differently"):
         om.compare(*viewers, pictures)
+
+
+def test_one_loop_runs_any_number_of_candidates(device):
+    """It reads the data once, and gives what each pair would give alone."""
+    others = [candidate(), candidate("Softmax", opset=18), passthrough()]
+    data = DATA | {"site": np.arange(300) % 3, "w": np.linspace(0, 2, 300)}
+    options = {"group_by": "site", "weights": "w", "device": device}
+    results = Evaluation([passthrough(), *others], ALL_METRICS, options).run(iter([data]))
+    alone = [
+        om.compare(passthrough(), other, iter([data]), ALL_METRICS, **options) for other in others
+    ]
+    assert results == alone and results[0] != results[2]

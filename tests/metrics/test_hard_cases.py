@@ -133,7 +133,7 @@ def test_logits_given_as_probabilities(device):
 
 
 def test_too_many_groups(monkeypatch):
-    monkeypatch.setattr("ortmetrics._metrics.sums.MAX_GROUPS", 10)
+    monkeypatch.setattr("ortmetrics._engine.accumulator.MAX_GROUPS", 10)
     with pytest.raises(om.DataError, match="too many groups"):
         om.evaluate(passthrough(), labelled() | {"id": np.arange(200)}, "top1", group_by="id")
 

@@ -42,7 +42,9 @@ def test_a_label_weighed_by_costs(device):
     model = with_label(f"c = Mul(probabilities, costs) label = {ARGMAX} (c)", costs=costs)
     weighed = np.exp(X) * costs
     report = assert_predicts(model, Y, weighed.argmax(1), device)
-    assert report.sums["overruled_rows"] == (weighed.argmax(1) != X.argmax(1)).sum() > 0
+    assert (
+        report.to_dict()["sums"]["overruled_rows"] == (weighed.argmax(1) != X.argmax(1)).sum() > 0
+    )
     assert report["nll"].value == pytest.approx(om.reference.label_stats(X, Y).nll.mean(), rel=1e-3)
     top2 = om.evaluate(model, {"x": X, "labels": Y}, "top2", device=device)["top2"]
     assert top2.correct == (weighed.argmin(1) != Y).sum()

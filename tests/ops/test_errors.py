@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from ortmetrics._ops.refusals import OutOfRange, ShapeMismatch, refusal_in
 from support.op_runner import op_model, open_session, run_op, run_session
 
 SCORES, LABELS = np.eye(4, dtype="f4"), np.arange(4)
@@ -59,6 +60,31 @@ CASES = [
 def test_message(device, op, inputs, attributes, message):
     with pytest.raises(Exception, match=f"{op} node 'under_test': .*{re.escape(message)}"):
         run_op(op, inputs, device, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "refusal"),
+    [
+        ("Accuracy", [SCORES, [0, 1, 4, 9]], {}, OutOfRange(True, 4, 2, 4)),
+        ("ClassificationError", [SCORES, [0, -1, 2, 3]], {}, OutOfRange(True, -1, 1, 4)),
+        ("LabelStats", [SCORES, [0, 0, 0, 2**40]], {}, OutOfRange(True, 2**40, 3, 4)),
+        (
+            "AccuracyFromIndices",
+            [LABELS[:, None], [0, 1, -5, 3]],
+            {},
+            OutOfRange(True, -5, 2, None),
+        ),
+        ("SparseToDense", [LABELS, VALUES], {"output_first_dim": 3}, OutOfRange(False, 3, 3, 3)),
+        ("LabelStats", [SCORES, LABELS[:3]], {}, ShapeMismatch("labels", [3], [4, 4])),
+        ("AccuracyFromIndices", [LABELS[:, None], 0], {}, ShapeMismatch("labels", [], [4, 1])),
+        ("Divergence", [SCORES, SCORES[:2]], {}, ShapeMismatch("reference", [4, 4], [2, 4])),
+        ("Accuracy", [SCORES, VALUES], {}, None),
+    ],
+)
+def test_refusals_keep_their_documented_form(device, op, inputs, attributes, refusal):
+    with pytest.raises(Exception, match="under_test") as failure:
+        run_op(op, inputs, device, **attributes)
+    assert refusal_in(str(failure.value)) == refusal
 
 
 @pytest.mark.parametrize("shape", [(200_000, 3), (3000, 700), (2, 600_000)])

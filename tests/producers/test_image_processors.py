@@ -8,7 +8,7 @@ from PIL import Image
 
 import ortmetrics as om
 from ortmetrics._data.images.processors import MODEL_TYPES, PROCESSORS
-from support.images import fed, mean_model, reader_and_chunks
+from support.images import fed, mean_model, reader_and_parcels
 from support.models import counts, parse, save
 
 transformers = pytest.importorskip("transformers")
@@ -87,12 +87,12 @@ def write(model, name, config):
 
 
 def assert_same_pixels(model, transform, photos=PHOTOS):
-    reader, chunks = reader_and_chunks(model, [{"x": [photo]} for photo in photos])
-    for photo, chunk in zip(photos, chunks, strict=True):
+    reader, parcels = reader_and_parcels(model, [{"x": [photo]} for photo in photos])
+    for photo, parcel in zip(photos, parcels, strict=True):
         expected = transform(photo)
         if isinstance(expected, transformers.BatchFeature):
             expected = expected.pixel_values[0]
-        np.testing.assert_allclose(reader.read(chunk)["x"][0], expected, rtol=1e-5, atol=1e-5)
+        np.testing.assert_allclose(reader.read(parcel)["x"][0], expected, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=range(len(SETTINGS)))
@@ -124,7 +124,7 @@ def test_keys_that_a_file_leaves_out(model, name):
 def test_the_torchvision_backend_is_close(model, name):
     processor = real(name, "")(**{"size": 288} if name == "MobileViT" else {})
     processor.save_pretrained(model.parent)
-    std = reader_and_chunks(model, {"x": PHOTOS})[0].settings["preprocessing"]["std"]
+    std = reader_and_parcels(model, {"x": PHOTOS})[0].settings["preprocessing"]["std"]
     for photo in PHOTOS:
         difference = fed(model, {"x": [photo]}) - processor(photo).pixel_values[0].numpy()
         assert abs(difference).mean() * min(std) * 255 < 0.5  # in levels of an 8-bit pixel

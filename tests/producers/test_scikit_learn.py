@@ -166,7 +166,7 @@ def test_a_run_counts_the_rows_where_the_label_is_not_the_likeliest_class():
     labels, probabilities = run(model, {"X": x}, "stock").values()
     overruled = (labels != probabilities.argmax(1)).sum()
     report = om.evaluate(model, {"X": x, "labels": y})
-    assert report.sums["overruled_rows"] == overruled > 0
+    assert report.to_dict()["sums"]["overruled_rows"] == overruled > 0
 
 
 def test_a_threshold_on_two_columns_of_probabilities():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ortmetrics as om
-from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.text import decoder, model_types, tokenizer_files
 from ortmetrics._data.text.tokens import TextEncoder, padded_ids
 from ortmetrics._inputs import Input
@@ -61,21 +61,21 @@ def edit(path, **changes):
 
 def assert_encodes_as_transformers(folder):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    subject = subject_in(folder)
+    description = subject_in(folder)
     for texts in ([TEXTS], [TEXTS, TEXTS[::-1]]):
         wanted = tokenizer(
             *texts, padding=True, truncation=True, return_attention_mask=True, return_tensors="np"
         )
         names = ["text", "text_pair"][: len(texts)]
-        chunk = Chunk(dict(zip(names, map(object_array, texts), strict=True)), range(len(TEXTS)))
-        found = TextEncoder(subject, chunk, names, None).encode(chunk)
+        parcel = Parcel(dict(zip(names, map(object_array, texts), strict=True)), range(len(TEXTS)))
+        found = TextEncoder(description, parcel, names, None).encode(parcel)
         assert found["input_ids"].tolist() == wanted["input_ids"].tolist()
         assert found["attention_mask"].tolist() == wanted["attention_mask"].tolist()
         type_ids = found["token_type_ids"] * found["attention_mask"]
         assert (type_ids == wanted.get("token_type_ids", 0) * wanted["attention_mask"]).all()
 
     rows = tokenizer(TEXTS)["input_ids"]
-    found = padded_ids(subject, object_array(rows), None)
+    found = padded_ids(description, object_array(rows), None)
     wanted = tokenizer.pad({"input_ids": rows}, return_attention_mask=True)
     assert found["input_ids"].tolist() == wanted["input_ids"]
     assert found["attention_mask"].tolist() == wanted["attention_mask"]
@@ -257,10 +257,10 @@ def same(first, second):
     return bool((first - second).abs().max() <= 1e-5 * first.abs().max())
 
 
-def positions_for(row, subject):
+def positions_for(row, description):
     ids = np.array([row])
     spec = Input("position_ids", np.dtype(np.int64), ("B", "T"))
-    return torch.from_numpy(decoder.derive(spec, ids.shape, ids != PAD, subject, ids))
+    return torch.from_numpy(decoder.derive(spec, ids.shape, ids != PAD, description, ids))
 
 
 @pytest.mark.parametrize(
@@ -269,12 +269,12 @@ def positions_for(row, subject):
 def test_the_positions_and_length_of_each_encoder(tmp_path, model_type):
     model = tiny(model_type, "AutoModel", max_position_embeddings=20)
     model.config.save_pretrained(tmp_path)
-    subject = subject_in(tmp_path)
+    description = subject_in(tmp_path)
     for row in ([*ROW, PAD, PAD, PAD], [PAD, PAD, PAD, *ROW]):
-        given = output_of(model, row, position_ids=positions_for(row, subject))
+        given = output_of(model, row, position_ids=positions_for(row, description))
         assert same(output_of(model, row), given)
 
-    longest = model_types.context_length(subject)
+    longest = model_types.context_length(description)
     output_of(model, [5] * longest)
     if model_type != "modernbert":  # its positions are rotary, and have no end
         with pytest.raises((IndexError, RuntimeError)):

@@ -8,10 +8,16 @@ import numpy as np
 import pytest
 
 import ortmetrics as om
-from ortmetrics._metrics.sums import MAX_GROUPS, Accumulator, Block
+from ortmetrics._engine.accumulator import Accumulator
+from ortmetrics._engine.blocks import SHARED, Block, Slot
+from ortmetrics._metrics.groups import MAX_GROUPS
+from ortmetrics._metrics.sums import ROWS, SUPPORT, TRUE_POSITIVES
 from support.models import labelled, passthrough
 
-BLOCKS = [Block(["rows"], by_group=True), Block(["support", "true_positives"], True, True)]
+BLOCKS = [
+    Block([Slot(SHARED, key) for key in keys], by_group=True)
+    for keys in ([ROWS], [SUPPORT, TRUE_POSITIVES])
+]
 
 
 def test_groups_that_arrive_in_any_order_add_up():
@@ -19,10 +25,10 @@ def test_groups_that_arrive_in_any_order_add_up():
     for names, groups in (("b", [0, 0]), ("abc", [0, 1, 2, 2]), ("ad", [1, 0, 1])):
         rows = np.bincount(groups).astype(float)
         accumulator.add([rows, rows.repeat(3 * 2)], list(names), np.array(groups))
-    found = accumulator.groups()
+    found = accumulator.groups(SHARED)
     for name, samples in {"a": 2, "b": 3, "c": 2, "d": 2}.items():
-        assert found.samples_of(name) == found[name]["rows"] == samples
-        assert found[name]["support"].tolist() == [samples] * 3
+        assert found.samples_of(name) == found[name][ROWS] == samples
+        assert found[name][SUPPORT].tolist() == [samples] * 3
     assert list(found) == [*"abcd"]
 
 

@@ -12,6 +12,7 @@ import pytest
 from onnxruntime.quantization import quantize_dynamic
 
 import ortmetrics as om
+from ortmetrics._metrics.sums import BAD_LABELS
 from ortmetrics._model.fingerprint import Recipes
 from support.models import DIGITS, DIGITS_DATA, counts, labelled, linear, parse, save
 
@@ -188,7 +189,7 @@ def test_gpu_settings_bind_only_gpu_shards(name, ours, theirs):
 def test_graphs_with_other_spare_sums_merge(tmp_path):
     counted = scored(linear(), "top2")
     summed = scored(linear(), "top2", per_sample=tmp_path / "rows.csv")
-    assert "bad_labels" in summed.sums.keys() - counted.sums.keys()
+    assert BAD_LABELS in summed.sums.keys() - counted.sums.keys()
     merged = om.Report.from_dict((counted + summed).to_dict())
     assert merged.sums == (counted + counted).sums
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import ortmetrics as om
+from ortmetrics._metrics.sums import OVERRULED_ROWS
 from support.models import (
     ALL_METRICS,
     DIGITS,
@@ -73,6 +74,7 @@ def test_results_pickle(copied):
     for result in (report, comparison):
         assert copied(result) == result and str(copied(result) + result) == str(result + result)
         assert copied(result.groups) == result.groups and len(result.groups) == 3
+        assert b"_metrics.definitions" not in pickle.dumps(result)  # data alone, no formulas
         assert copied(om.Interrupted(result)).result == result
     assert sum([comparison] * 3).agreement.total == 600
 
@@ -115,7 +117,7 @@ def test_a_long_setting_is_cut_short_only_for_display():
 def test_overruled_rows_get_a_note():
     report = om.evaluate(passthrough(), DATA, "top1")
     assert not report.notes
-    report.sums["overruled_rows"] = np.float64(3)
+    report.sums[OVERRULED_ROWS] = np.float64(3)
     assert re.match("In 3 rows, the model's own label .* counts as the prediction", report.notes[0])
 
 

@@ -14,7 +14,7 @@ import onnxruntime as ort
 import pytest
 
 import ortmetrics as om
-from ortmetrics._graph.storage import to_ir
+from ortmetrics._graph.model_files import to_ir
 from ortmetrics._runtime import probe
 from ortmetrics._runtime.choice import choose_device
 from ortmetrics._runtime.probe import cuda_problem, gpu_is_present

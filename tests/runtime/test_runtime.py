@@ -11,7 +11,7 @@ import onnxruntime as ort
 import pytest
 
 import ortmetrics as om
-from ortmetrics._graph.storage import to_ir
+from ortmetrics._graph.model_files import to_ir
 from ortmetrics._runtime import probe
 from ortmetrics._runtime.choice import choose_device
 from ortmetrics._runtime.fallback import can_tell_fallback, fallback_notes, nodes_that_read_data

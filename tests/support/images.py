@@ -21,12 +21,12 @@ def mean_model(dims, dtype="float"):
     )
 
 
-def reader_and_chunks(model, data, **options):
-    subject = described(model, **options)
-    chunks = list(open_data(data, subject, None, on_gpu=False).chunks)
-    return InputReader(subject, subject, chunks[0], {"labels"}), chunks
+def reader_and_parcels(model, data, **options):
+    description = described(model, **options)
+    parcels = list(open_data(data, description, None, on_gpu=False).parcels)
+    return InputReader(description, description, parcels[0], {"labels"}), parcels
 
 
 def fed(model, data, **options):
-    reader, chunks = reader_and_chunks(model, data, **options)
-    return np.concatenate([reader.read(chunk)["x"] for chunk in chunks])
+    reader, parcels = reader_and_parcels(model, data, **options)
+    return np.concatenate([reader.read(parcel)["x"] for parcel in parcels])

@@ -8,7 +8,7 @@ import onnx
 from ortmetrics._calls.keywords import with_options
 from ortmetrics._engine.attaching import attach_metrics
 from ortmetrics._engine.options import GraftOptions
-from ortmetrics._graph.storage import Model
+from ortmetrics._graph.model_files import Model
 from ortmetrics._options import PathLike, checked
 
 

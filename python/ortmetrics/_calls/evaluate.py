@@ -8,7 +8,7 @@ from ortmetrics._calls.keywords import with_options
 from ortmetrics._engine.evaluation import Evaluation
 from ortmetrics._engine.options import RunOptions
 from ortmetrics._errors import OptionError
-from ortmetrics._graph.storage import Model
+from ortmetrics._graph.model_files import Model
 from ortmetrics._options import PathLike, checked
 from ortmetrics._read_files import planning
 from ortmetrics._results.report import Report

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from ortmetrics._calls.keywords import with_options
 from ortmetrics._engine.options import RunOptions
 from ortmetrics._engine.validation.run import run_validation
-from ortmetrics._graph.storage import Model
+from ortmetrics._graph.model_files import Model
 from ortmetrics._options import checked
 from ortmetrics._results.validation import Validation
 

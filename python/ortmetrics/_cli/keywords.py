@@ -112,6 +112,6 @@ def _preprocessing(steps: dict[str, Any]) -> Any:
         if not 0 < len(numbers) <= (2 if kind is int else 3):
             raise OptionError(f"cannot read --{name} {steps[name]!r}; see --help for its form")
         steps[name] = numbers[0] if kind is int and len(numbers) == 1 else numbers
-    from ortmetrics._data.images.preprocessing import Preprocessing
+    from ortmetrics._data.preprocessing.steps import Preprocessing
 
     return Preprocessing(**steps)

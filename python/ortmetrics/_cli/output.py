@@ -66,10 +66,10 @@ def deliver(result: Any, json_path: str | None, html: Path | None = None) -> boo
 
 
 def _show_json(result: Any) -> None:
-    from ortmetrics._results.storage import json_pieces
+    from ortmetrics._results import json_form
 
     with writing("standard output"):
-        _write(sys.stdout, chain(json_pieces(result.content()), ["\n"]))
+        _write(sys.stdout, chain(json_form.pieces(json_form.content(result)), ["\n"]))
 
 
 def _to_standard_error(text: object) -> None:

@@ -1,4 +1,4 @@
-"""Turns chunks into batches: each model's feeds, with the labels, weights and groups."""
+"""Turns parcels into batches: each model's feeds, with the labels, weights and groups."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from ortmetrics._data.chunks import Chunk, Stream
 from ortmetrics._data.description import Description
 from ortmetrics._data.inputs import InputReader
 from ortmetrics._data.labels import LabelReader, find_column, label_names, require_column
+from ortmetrics._data.parcels import Parcel, Stream
 from ortmetrics._data.text import decoder
 from ortmetrics._data.text.token_rows import check_lengths, laid_out
 from ortmetrics._data.values import Numbers, holds_lists, stacked
@@ -21,9 +21,9 @@ from ortmetrics._runtime.arrays import Column, on_host
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """For a frozen batch size, the arrays go on past the chunk's length, with ignored labels."""
+    """For a frozen batch size, the arrays go on past the parcel's length, with ignored labels."""
 
-    chunk: Chunk
+    parcel: Parcel
     feeds: list[dict[str, Column]]  # for each model
     labels: Column  # without a label column, it only marks the ignored rows
     weights: NDArray[np.float64] | None
@@ -49,7 +49,7 @@ class BatchMaker:
     """The first model supplies the options, the tokenizer and the class names."""
 
     def __init__(
-        self, models: Sequence[Description], stream: Stream, first: Chunk, needs_labels: bool
+        self, models: Sequence[Description], stream: Stream, first: Parcel, needs_labels: bool
     ) -> None:
         self._model = model = models[0]
         options = model.options
@@ -101,60 +101,60 @@ class BatchMaker:
         assert self._readers[0]
         return self._readers[0]
 
-    def make(self, chunk: Chunk) -> Batch:
-        count = len(chunk)
-        padded = chunk
+    def make(self, parcel: Parcel) -> Batch:
+        count = len(parcel)
+        padded = parcel
         if self._frozen and count < self._frozen:
             rows = np.minimum(np.arange(self._frozen), count - 1).tolist()
-            columns = {name: column[rows] for name, column in chunk.columns.items()}
+            columns = {name: column[rows] for name, column in parcel.columns.items()}
             padded = dataclasses.replace(
-                chunk,
+                parcel,
                 columns=columns,
-                numbers=[chunk.numbers[i] for i in rows],
+                numbers=[parcel.numbers[i] for i in rows],
                 padding=self._frozen - count,
             )
         for name in filter(None, (self._label_column, self._weights, self._groups)):
-            if name not in chunk.columns:
-                raise chunk.error(f"the column {name!r} is missing")
+            if name not in parcel.columns:
+                raise parcel.error(f"the column {name!r} is missing")
         feeds: list[dict[str, Column]] = []
         for reader in self._readers:
             feeds.append(reader.read(padded) if reader else feeds[0])
         labels = self._read_labels(padded, feeds[0])
-        if padded is not chunk:
+        if padded is not parcel:
             labels = labels.copy()
             labels[count:] = self._model.ignore_index
-        return Batch(chunk, feeds, labels, self._read_weights(padded), *self._read_groups(padded))
+        return Batch(parcel, feeds, labels, self._read_weights(padded), *self._read_groups(padded))
 
-    def _read_labels(self, chunk: Chunk, feeds: dict[str, Column]) -> Column:
+    def _read_labels(self, parcel: Parcel, feeds: dict[str, Column]) -> Column:
         model = self._model
         shift = model.options.get("shift_labels") and not self._is_text
         tokens = decoder.token_input(model.inputs)
-        mask = feeds.get("attention_mask", chunk.columns.get("attention_mask", self.reader.layout))
+        mask = feeds.get("attention_mask", parcel.columns.get("attention_mask", self.reader.layout))
         if mask is not None and holds_lists(mask):
-            mask = stacked(chunk, "attention_mask", mask, pad=0)
+            mask = stacked(parcel, "attention_mask", mask, pad=0)
         rank = len(model.row_dims)
         if shift and (tokens is None or rank != 2):
             raise OptionError(
                 "shift_labels needs a model that takes token ids and scores each position"
             )
         if self._label_column:
-            column = chunk.columns[self._label_column]
+            column = parcel.columns[self._label_column]
             labels = self._labels.read(
-                chunk, self._label_column, column, not (self._frozen or shift)
+                parcel, self._label_column, column, not (self._frozen or shift)
             )
             labels = self.reader.relabelled(labels)
             if (layout := self.reader.layout) is not None and rank == 2:
-                check_lengths(chunk, self._label_column, layout)
-                labels = laid_out(self._in_row_shape(chunk, labels), layout, model.ignore_index)
+                check_lengths(parcel, self._label_column, layout)
+                labels = laid_out(self._in_row_shape(parcel, labels), layout, model.ignore_index)
         elif shift and tokens:
             labels = feeds[tokens.name]
         else:
             counted = (
-                on_host(mask) != 0 if mask is not None and rank == 2 else np.ones(len(chunk), bool)
+                on_host(mask) != 0 if mask is not None and rank == 2 else np.ones(len(parcel), bool)
             )
             counted = counted.reshape(*counted.shape, *[1] * (rank - counted.ndim))
             return np.where(counted, model.ignore_index + 1, model.ignore_index)
-        labels = self._in_row_shape(chunk, labels)
+        labels = self._in_row_shape(parcel, labels)
         if shift:
             return decoder.shifted(on_host(labels), mask, model.ignore_index)
         if not self._checked_shift and tokens and decoder.predicts_tokens(model):
@@ -168,7 +168,7 @@ class BatchMaker:
                 )
         return labels
 
-    def _in_row_shape(self, chunk: Chunk, labels: Column) -> Column:
+    def _in_row_shape(self, parcel: Parcel, labels: Column) -> Column:
         model = self._model
         shape, rank = tuple(labels.shape), len(model.row_dims)
         if len(shape) == rank:
@@ -177,35 +177,35 @@ class BatchMaker:
             return labels.reshape(-1)
         if len(shape) == rank + 1 and model.class_axis and shape[model.class_axis] == 1:
             return labels.reshape(*shape[: model.class_axis], *shape[model.class_axis + 1 :])
-        raise chunk.error(
+        raise parcel.error(
             f"the labels have shape {list(shape)}, and scores of shape {list(model.output_dims)} "
             f"need class ids of shape {list(model.row_dims)}"
         )
 
-    def _per_sample(self, chunk: Chunk, name: str) -> NDArray[Any]:
-        column = on_host(chunk.columns[name])
+    def _per_sample(self, parcel: Parcel, name: str) -> NDArray[Any]:
+        column = on_host(parcel.columns[name])
         if column.size != len(column):
-            raise chunk.error(
+            raise parcel.error(
                 f"{name!r} has shape {list(column.shape)}, but takes one value for each sample"
             )
         return column.reshape(-1)
 
-    def _read_weights(self, chunk: Chunk) -> NDArray[np.float64] | None:
+    def _read_weights(self, parcel: Parcel) -> NDArray[np.float64] | None:
         if not (name := self._weights):
             return None
         weights = self._numbers.convert(
-            chunk, [name], self._per_sample(chunk, name), np.dtype(np.float64)
+            parcel, [name], self._per_sample(parcel, name), np.dtype(np.float64)
         )
         if (bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))).size:
-            raise chunk.error(
+            raise parcel.error(
                 f"{name!r} is {weights[bad[0]]}, but must be finite and not negative", int(bad[0])
             )
         return weights
 
-    def _read_groups(self, chunk: Chunk) -> tuple[NDArray[np.int64] | None, list[str]]:
+    def _read_groups(self, parcel: Parcel) -> tuple[NDArray[np.int64] | None, list[str]]:
         if not (name := self._groups):
             return None, []
-        column = self._per_sample(chunk, name)
+        column = self._per_sample(parcel, name)
         if column.dtype == object:
             column = np.array(
                 [normalize("NFC", "" if c is None else str(c)).strip() for c in column]

@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Iterable, Sequence, Set
 
-from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.labels import require_column
 from ortmetrics._data.options import DataOptions
+from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.values import holds_lists
 from ortmetrics._errors import DataError, OptionError, listing
 from ortmetrics._inputs import Input
@@ -60,7 +60,7 @@ def listed_features(options: DataOptions) -> list[str]:
 
 
 def given_features(
-    given: Sequence[str], inputs: Sequence[Input], first: Chunk, label_column: str | None
+    given: Sequence[str], inputs: Sequence[Input], first: Parcel, label_column: str | None
 ) -> dict[str, list[str]]:
     """By input. A column goes to the input of its name, and the rest fill the others in order."""
     names = [require_column(first, [name], "feature_columns") for name in given]
@@ -87,7 +87,7 @@ def given_features(
     return sources
 
 
-def inferred_features(spec: Input, spare: list[str], first: Chunk) -> list[str]:
+def inferred_features(spec: Input, spare: list[str], first: Parcel) -> list[str]:
     """Those of the `spare` columns that form the input, in the data's order."""
     scalars = [name for name in spare if is_scalar(first.columns[name])]
     ids = [name for name in scalars if is_id_name(name)]
@@ -112,7 +112,7 @@ def inferred_features(spec: Input, spare: list[str], first: Chunk) -> list[str]:
     return spare
 
 
-def _fits(spec: Input, names: list[str], first: Chunk) -> bool:
+def _fits(spec: Input, names: list[str], first: Parcel) -> bool:
     if len(names) == 1:  # its shape is checked when it is read
         return True
     return width(spec) in (None, len(names)) and all(first.columns[n].ndim == 1 for n in names)

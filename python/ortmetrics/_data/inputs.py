@@ -1,4 +1,4 @@
-"""Matches a chunk's columns to a model's inputs."""
+"""Matches a parcel's columns to a model's inputs."""
 
 import functools
 import math
@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortmetrics._data import features
-from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.description import Description
 from ortmetrics._data.images.files import holds_images
 from ortmetrics._data.images.pixels import Pixels, open_pixels
 from ortmetrics._data.labels import require_column
+from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.text import decoder
 from ortmetrics._data.text.model_types import is_encoder
 from ortmetrics._data.text.token_rows import check_lengths
@@ -29,13 +29,13 @@ from ortmetrics._runtime.arrays import Column, dtype_of, on_host
 
 
 class InputReader:
-    """Settles from the first chunk where each input comes from, and then does the same for all."""
+    """Settles from the first parcel where each input comes from, and then does the same for all."""
 
     def __init__(
         self,
         model: Description,
         context: Description,
-        first: Chunk,
+        first: Parcel,
         reserved: set[str],
         label_column: str | None = None,
     ) -> None:
@@ -106,32 +106,32 @@ class InputReader:
             labels = pixels.relabelled(labels)
         return labels
 
-    def read(self, chunk: Chunk) -> dict[str, Column]:
+    def read(self, parcel: Parcel) -> dict[str, Column]:
         specs = {spec.name: spec for spec in self._model.inputs}
-        self._check_columns(chunk)
+        self._check_columns(parcel)
         given: dict[str, Column] = {}
         self.layout = None
         if self._text and self._tokens:
-            given = self._text.encode(chunk)
+            given = self._text.encode(parcel)
             self.layout = given["attention_mask"].astype(bool)
             given[self._tokens.name] = given.pop("input_ids")
-        elif self._pads_tokens or (self._can_pad and self._is_ragged(chunk)):
-            given = self._padded_tokens(chunk)
+        elif self._pads_tokens or (self._can_pad and self._is_ragged(parcel)):
+            given = self._padded_tokens(parcel)
         for name, names in self._sources.items():
             if name in self._pixels:
-                numbers = functools.partial(self._numbers_for, chunk, specs[name])
-                given[name] = self._pixels[name].read(chunk, numbers)
+                numbers = functools.partial(self._numbers_for, parcel, specs[name])
+                given[name] = self._pixels[name].read(parcel, numbers)
             elif name not in given:
-                given[name] = _side_by_side(chunk, names)
+                given[name] = _side_by_side(parcel, names)
         pad = 0 if self._tokens and "attention_mask" in specs else None
         feeds = {
-            name: self._fitted(chunk, specs[name], given[name], pad)
+            name: self._fitted(parcel, specs[name], given[name], pad)
             for name in specs
             if name in given
         }
         for name, names in self._sources.items():
             if name not in self._pixels:
-                self._count_missing(chunk, chunk.columns[names[0]], feeds[name])
+                self._count_missing(parcel, parcel.columns[names[0]], feeds[name])
         for name in specs.keys() - feeds.keys():
             assert self._tokens
             shape = tuple(feeds[self._tokens.name].shape)
@@ -144,29 +144,29 @@ class InputReader:
             )
         return feeds
 
-    def _check_columns(self, chunk: Chunk) -> None:
+    def _check_columns(self, parcel: Parcel) -> None:
         for names in self._sources.values():
-            if absent := [name for name in names if name not in chunk.columns]:
-                raise chunk.error(f"the column {absent[0]!r} is missing")
-        if self._inferred_from and (new := chunk.columns.keys() - self._inferred_from):
-            raise chunk.error(
+            if absent := [name for name in names if name not in parcel.columns]:
+                raise parcel.error(f"the column {absent[0]!r} is missing")
+        if self._inferred_from and (new := parcel.columns.keys() - self._inferred_from):
+            raise parcel.error(
                 f"earlier rows have no column {listing(sorted(new))}, so which columns are "
                 "features is unclear; set feature_columns"
             )
 
-    def _count_missing(self, chunk: Chunk, source: Column, feed: Column) -> None:
+    def _count_missing(self, parcel: Parcel, source: Column, feed: Column) -> None:
         """Only in tables: an array of floats has no empty cells, and may be large."""
         is_cells = source.ndim == 1 or dtype_of(source) == object
         if is_cells and isinstance(feed, np.ndarray) and feed.dtype.kind == "f":
-            self._missing_values += int(np.isnan(feed[: len(chunk) - chunk.padding]).sum())
+            self._missing_values += int(np.isnan(feed[: len(parcel) - parcel.padding]).sum())
 
-    def _padded_tokens(self, chunk: Chunk) -> dict[str, Column]:
+    def _padded_tokens(self, parcel: Parcel) -> dict[str, Column]:
         """The token ids, and the inputs that go with them, each padded in the same places."""
         assert self._tokens
-        columns = {name: _side_by_side(chunk, names) for name, names in self._sources.items()}
+        columns = {name: _side_by_side(parcel, names) for name, names in self._sources.items()}
         rows = columns.pop(self._tokens.name)
-        if "attention_mask" not in chunk.columns:
-            refuse_padded_ids(self._context, chunk, rows)
+        if "attention_mask" not in parcel.columns:
+            refuse_padded_ids(self._context, parcel, rows)
         companions = dict(columns)
         # The data's own mask may hide tokens too, so it is kept apart from that of the padding.
         if "attention_mask" in companions:
@@ -176,20 +176,20 @@ class InputReader:
         if "attention_mask" in given:
             self.layout = given["attention_mask"].astype(bool)
             for name in columns.keys() & {"attention_mask", "token_type_ids"}:
-                check_lengths(chunk, self._sources[name][0], self.layout)
+                check_lengths(parcel, self._sources[name][0], self.layout)
             given["attention_mask"] = given.pop("own_mask", given["attention_mask"])
         return given
 
-    def _numbers_for(self, chunk: Chunk, spec: Input) -> Column:
-        return self._fitted(chunk, spec, _side_by_side(chunk, self._sources[spec.name]), None)
+    def _numbers_for(self, parcel: Parcel, spec: Input) -> Column:
+        return self._fitted(parcel, spec, _side_by_side(parcel, self._sources[spec.name]), None)
 
-    def _is_ragged(self, chunk: Chunk) -> bool:
+    def _is_ragged(self, parcel: Parcel) -> bool:
         """Token ids as lists, which may differ in length and are not padded yet."""
         names = self._sources.get(self._tokens.name, []) if self._tokens else []
-        column = chunk.columns[names[0]] if len(names) == 1 else None
+        column = parcel.columns[names[0]] if len(names) == 1 else None
         return column is not None and column.ndim == 1 and holds_lists(column)
 
-    def _adopt(self, spec: Input, first: Chunk, spare: list[str]) -> None:
+    def _adopt(self, spec: Input, first: Parcel, spare: list[str]) -> None:
         """Finds the one input that no column is named after."""
         images = [name for name in spare if holds_images(first.columns[name])]
         has_words = any(
@@ -215,7 +215,7 @@ class InputReader:
             chosen = self._inferred(spec, first, spare)
         self._sources[spec.name] = chosen
 
-    def _inferred(self, spec: Input, first: Chunk, spare: list[str]) -> list[str]:
+    def _inferred(self, spec: Input, first: Parcel, spare: list[str]) -> list[str]:
         # Among inputs that are each named after a column, any other column is the wrong one.
         others = [first.columns[names[0]] for names in self._sources.values()]
         if features.width(spec) == 1 and any(map(features.is_scalar, others)):
@@ -231,13 +231,13 @@ class InputReader:
             self._left_out = [name for name in spare if name not in chosen]
         return chosen
 
-    def _fitted(self, chunk: Chunk, spec: Input, column: Column, pad: int | None) -> Column:
+    def _fitted(self, parcel: Parcel, spec: Input, column: Column, pad: int | None) -> Column:
         names = self._sources.get(spec.name, [spec.name])
         if spec.categories is not None:
-            column = stacked(chunk, names[0], column, None) if holds_lists(column) else column
-            column = as_text(chunk, names, column, spec.categories)
+            column = stacked(parcel, names[0], column, None) if holds_lists(column) else column
+            column = as_text(parcel, names, column, spec.categories)
         else:
-            column = self._numbers.convert(chunk, names, column, spec.dtype, pad)
+            column = self._numbers.convert(parcel, names, column, spec.dtype, pad)
         if spec.dims is None:
             return column
         sizes = [spec.size(axis) for axis in range(1, len(spec.dims))]
@@ -251,7 +251,7 @@ class InputReader:
         wide, wanted_wide = ([size for size in s if size != 1] for s in (shape, wanted))
         if wide == wanted_wide or (len(shape) == 1 and shape[0] == math.prod(wanted)):
             return column.reshape(len(column), *wanted)
-        raise chunk.error(
+        raise parcel.error(
             f"{listing(names, 3)} has shape {list(column.shape)}, "
             f"and the input {spec.name!r} takes {list(spec.dims)}"
             + "; set feature_columns to all of its features"
@@ -259,13 +259,13 @@ class InputReader:
         )
 
 
-def _side_by_side(chunk: Chunk, names: list[str]) -> Column:
+def _side_by_side(parcel: Parcel, names: list[str]) -> Column:
     if len(names) == 1:
-        return chunk.columns[names[0]]
-    columns = [on_host(chunk.columns[name]) for name in names]
+        return parcel.columns[names[0]]
+    columns = [on_host(parcel.columns[name]) for name in names]
     for name, column in zip(names, columns, strict=True):
         if column.dtype.kind in "Mm":
-            raise chunk.error(f"{name!r} holds dates or times, which are not numbers")
+            raise parcel.error(f"{name!r} holds dates or times, which are not numbers")
     if any(column.dtype.kind in "OUS" for column in columns):
         columns = [column.astype(object) for column in columns]
     return np.stack(columns, 1)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.class_matching import Classes, whole_number
 from ortmetrics._data.description import Description
 from ortmetrics._data.options import DataOptions
+from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.values import TRUTH, Numbers, are_null, holds_lists, stacked
 from ortmetrics._errors import DataError, OptionError, listing
 from ortmetrics._runtime.arrays import Column, dtype_of, is_image, is_on_gpu, object_array, on_host
@@ -31,23 +31,23 @@ def label_names(options: DataOptions) -> Sequence[str]:
     return [given] if given else DEFAULT_NAMES
 
 
-def find_column(chunk: Chunk, wanted: Iterable[str]) -> str | None:
+def find_column(parcel: Parcel, wanted: Iterable[str]) -> str | None:
     """The exact name if it is there, or else the same in another case."""
     names = list(wanted)
-    found = [name for name in chunk.columns if name.lower() in map(str.lower, names)]
+    found = [name for name in parcel.columns if name.lower() in map(str.lower, names)]
     if len(names) == 1 and names[0] in found:
         return names[0]
     if len(found) > 1:
-        raise DataError(f"{chunk.source} has columns {listing(found)}; set label_column to one")
+        raise DataError(f"{parcel.source} has columns {listing(found)}; set label_column to one")
     return found[0] if found else None
 
 
-def require_column(chunk: Chunk, wanted: Iterable[str], purpose: str, advice: str = "") -> str:
+def require_column(parcel: Parcel, wanted: Iterable[str], purpose: str, advice: str = "") -> str:
     names = list(wanted)
-    if (name := find_column(chunk, names)) is None:
+    if (name := find_column(parcel, names)) is None:
         raise DataError(
-            f"{chunk.source} has no column {' or '.join(map(repr, names))} for {purpose}; "
-            f"its columns are {listing(chunk.columns)}{advice}"
+            f"{parcel.source} has no column {' or '.join(map(repr, names))} for {purpose}; "
+            f"its columns are {listing(parcel.columns)}{advice}"
         )
     return name
 
@@ -90,34 +90,34 @@ class LabelReader:
         unlabelled = f"{self._unlabelled:,} labels are -1, which means unlabelled, and were skipped"
         return [*self._notes, *([unlabelled] if self._unlabelled else [])]
 
-    def read(self, chunk: Chunk, name: str, column: Column, narrow_ok: bool) -> Column:
+    def read(self, parcel: Parcel, name: str, column: Column, narrow_ok: bool) -> Column:
         """Labels keep the first batch's type if it is uint8 or int32, which saves copying masks."""
         ignored = self._model.ignore_index
-        is_mapped = self._integers_are_names or name in chunk.class_names
+        is_mapped = self._integers_are_names or name in parcel.class_names
         if is_mapped or not narrow_ok or dtype_of(column).kind not in "iu":
             column = on_host(column)
         if dtype_of(column) == object and is_image(column.flat[0]):  # segmentation masks
             column = object_array([np.asarray(mask) for mask in column])
         if holds_lists(column):
-            column = stacked(chunk, name, column, pad=ignored)
+            column = stacked(parcel, name, column, pad=ignored)
         if self._is_one_hot(column):
-            column = self._from_one_hot(chunk, name, on_host(column))
-        elif name in chunk.class_names and not _is_text(column):
-            column = self._from_declared_ids(chunk, name, column)
+            column = self._from_one_hot(parcel, name, on_host(column))
+        elif name in parcel.class_names and not _is_text(column):
+            column = self._from_declared_ids(parcel, name, column)
         elif self._integers_are_names or _is_text(column):
-            column = self._looked_up(chunk, name, column)
+            column = self._looked_up(parcel, name, column)
         elif dtype_of(column).kind in "fO":
-            column = self._whole(chunk, name, column)
+            column = self._whole(parcel, name, column)
         if self._dtype is None:
             kept = narrow_ok and (is_on_gpu(column) or dtype_of(column) in (np.uint8, np.int32))
             self._dtype = dtype_of(column) if kept else _INT64
-        return self._numbers.convert(chunk, [name], column, self._dtype)
+        return self._numbers.convert(parcel, [name], column, self._dtype)
 
-    def _whole(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
+    def _whole(self, parcel: Parcel, name: str, column: NDArray[Any]) -> NDArray[Any]:
         if column.dtype == object:
-            column = self._numbers.convert(chunk, [name], column, np.dtype(np.float64))
+            column = self._numbers.convert(parcel, [name], column, np.dtype(np.float64))
         if (fractions := np.isfinite(column) & (column != np.floor(column))).any():
-            raise chunk.cell_error([name], column, int(fractions.argmax()), _REGRESSION)
+            raise parcel.cell_error([name], column, int(fractions.argmax()), _REGRESSION)
         return column
 
     def _is_one_hot(self, column: Column) -> bool:
@@ -126,36 +126,36 @@ class LabelReader:
             return False
         return model.classes in (None, column.shape[1] + model.label_offset)
 
-    def _from_one_hot(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
-        values = self._numbers.convert(chunk, [name], column, np.dtype(np.float64))
+    def _from_one_hot(self, parcel: Parcel, name: str, column: NDArray[Any]) -> NDArray[Any]:
+        values = self._numbers.convert(parcel, [name], column, np.dtype(np.float64))
         is_one_hot = ((values == 1).sum(1) == 1) & ((values != 0).sum(1) == 1)
         if not is_one_hot.all():
-            raise chunk.error(
+            raise parcel.error(
                 f"{name!r} has {values.shape[1]} values for the sample, and they are not one-hot; "
                 "soft labels, several classes at once and regression targets are not scored",
                 int(is_one_hot.argmin()),
             )
         positions = values.argmax(1)
-        if name in chunk.class_names:
-            return self._from_declared_ids(chunk, name, positions)
+        if name in parcel.class_names:
+            return self._from_declared_ids(parcel, name, positions)
         is_reordered = set(self._classes.names) == set(map(str, range(values.shape[1])))
         if self._integers_are_names and is_reordered:
-            return self._looked_up(chunk, name, positions)
+            return self._looked_up(parcel, name, positions)
         return positions
 
-    def _from_declared_ids(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
+    def _from_declared_ids(self, parcel: Parcel, name: str, column: NDArray[Any]) -> NDArray[Any]:
         """For a column of ids into the data's own list of class names."""
-        names, ignored = chunk.class_names[name], self._model.ignore_index
+        names, ignored = parcel.class_names[name], self._model.ignore_index
         if self._declared is None or self._declared[0] != names:  # each shard has its own list
             earlier = self._declared
-            self._declared = names, self._labels_of(names, f"{name!r} in {chunk.source}")
+            self._declared = names, self._labels_of(names, f"{name!r} in {parcel.source}")
             if earlier and earlier[1] is None and self._declared[1] is None:
-                raise chunk.error(
+                raise parcel.error(
                     f"{name!r} has the classes {listing(names)}, and earlier rows have "
                     f"{listing(earlier[0])}; set classes to them in the model's order"
                 )
-        ids = self._numbers.convert(chunk, [name], column, _INT64)
-        self._unlabelled += int((ids[: len(chunk) - chunk.padding] == _UNLABELLED).sum())
+        ids = self._numbers.convert(parcel, [name], column, _INT64)
+        self._unlabelled += int((ids[: len(parcel) - parcel.padding] == _UNLABELLED).sum())
         skipped = (ids == _UNLABELLED) | (ids == ignored)
         if (table := self._declared[1]) is None:
             return np.where(skipped, ignored, ids)
@@ -164,12 +164,12 @@ class LabelReader:
                 f"but the data names only {len(names)} classes; "
                 "if it marks rows to skip, set ignore_index to it"
             )
-            raise chunk.cell_error([name], ids, int(outside.argmax()), problem)
+            raise parcel.cell_error([name], ids, int(outside.argmax()), problem)
         labels = np.where(skipped, ignored, table[np.where(skipped, 0, ids)])
         if (unknown := labels == _NO_CLASS).any():
             text = names[ids.flat[unknown.argmax()]]
             problem = f"the id of {text!r}, {self._classes.why_not(text)}"
-            raise chunk.cell_error([name], ids, int(unknown.argmax()), problem)
+            raise parcel.cell_error([name], ids, int(unknown.argmax()), problem)
         return labels
 
     def _labels_of(self, names: list[str], column: str) -> NDArray[np.int64] | None:
@@ -188,7 +188,7 @@ class LabelReader:
             )
         return np.array(labels, np.int64)
 
-    def _looked_up(self, chunk: Chunk, name: str, column: NDArray[Any]) -> NDArray[Any]:
+    def _looked_up(self, parcel: Parcel, name: str, column: NDArray[Any]) -> NDArray[Any]:
         text = column.astype(str)
         if column.dtype.kind in "Of":  # or a missing label would pass for a class called "None"
             text[are_null(column)] = ""
@@ -205,7 +205,7 @@ class LabelReader:
                 problem = _REGRESSION
             else:
                 problem = self._classes.why_not(cell)
-            raise chunk.cell_error([name], column, place, problem)
+            raise parcel.cell_error([name], column, place, problem)
         if self._classes.numbers_are_names:
             self._check_not_ignored(texts, found, map(whole_number, texts))
         return labels

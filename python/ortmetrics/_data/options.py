@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 from ortmetrics._options import Option, PathLike, integer, one_or_more, path, text
 
 if TYPE_CHECKING:
-    from ortmetrics._data.images.preprocessing import Preprocessing
+    from ortmetrics._data.preprocessing.steps import Preprocessing
 
 _RUNNING_TEXT = "running text: a .txt file, a text column, om.Text, or token ids"
 

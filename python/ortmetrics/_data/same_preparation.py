@@ -6,8 +6,8 @@ from typing import Any
 
 from ortmetrics._data.description import Description
 from ortmetrics._data.images.configs import steps_beside_model
-from ortmetrics._data.images.preprocessing import Preprocessing
 from ortmetrics._data.images.target import ImageInput
+from ortmetrics._data.preprocessing.steps import Preprocessing
 from ortmetrics._errors import ModelError
 from ortmetrics._files import read_json
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ortmetrics._data.batch_size import default_batch_size
-from ortmetrics._data.chunks import Chunk, Stream, limited, rebatched
 from ortmetrics._data.description import Description
 from ortmetrics._data.features import listed_features
 from ortmetrics._data.formats import arrow, delimited, hugging_face, numpy_files, records, shards
 from ortmetrics._data.formats.in_memory import open_in_memory
 from ortmetrics._data.images import files as image_files
 from ortmetrics._data.labels import DEFAULT_NAMES, label_names
+from ortmetrics._data.parcels import Parcel, Stream, limited, rebatched
 from ortmetrics._data.text.windows import Text, is_running_text, open_text, open_text_column
 from ortmetrics._errors import DataError, OptionError
 from ortmetrics._runtime.arrays import is_image
@@ -34,7 +34,7 @@ def open_data(data: Any, model: Description, required: int | None, on_gpu: bool)
         stream = _open(data, model, size)
     except OSError as error:
         raise DataError(f"cannot read {error.filename}: {error.strerror}") from None
-    stream.chunks = _with_clear_errors(stream.chunks)
+    stream.parcels = _with_clear_errors(stream.parcels)
     if not stream.is_text:
         stream = _joined_if_running_text(stream, model)
     if stream.is_text and not required:
@@ -44,21 +44,21 @@ def open_data(data: Any, model: Description, required: int | None, on_gpu: bool)
             "window and stride apply only to running text: "
             "a .txt file, om.Text, token ids, or a table's column of text"
         )
-    chunks = limited(stream.chunks, options.get("limit"))
+    parcels = limited(stream.parcels, options.get("limit"))
     if required or not stream.batched:
-        chunks = rebatched(chunks, size)
+        parcels = rebatched(parcels, size)
         stream.settings["batch_size"] = size
-    return dataclasses.replace(stream, chunks=chunks)
+    return dataclasses.replace(stream, parcels=parcels)
 
 
 def _joined_if_running_text(table: Stream, model: Description) -> Stream:
-    first = next(filter(len, table.chunks), None)
+    first = next(filter(len, table.parcels), None)
     if first is None:
         return table
-    table.chunks = itertools.chain([first], table.chunks)
+    table.parcels = itertools.chain([first], table.parcels)
     if not is_running_text(first, model):
         return table
-    text = open_text_column(table.chunks, model)
+    text = open_text_column(table.parcels, model)
     text.notes += table.notes
     return text
 
@@ -121,9 +121,9 @@ def _open_folder(folder: Path, model: Description, size: int) -> Stream:
     return Stream(shards.read_shards(folder, files, size))
 
 
-def _with_clear_errors(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+def _with_clear_errors(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
     try:
-        yield from chunks
+        yield from parcels
     except OSError as error:
         raise DataError(
             f"cannot read {error.filename or 'the data'}: {error.strerror or error}"

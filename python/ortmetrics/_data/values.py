@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
-from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.parcels import Parcel
 from ortmetrics._inputs import Categories
 from ortmetrics._runtime.arrays import Column, dtype_of, is_on_gpu
 
@@ -31,7 +31,7 @@ class Numbers:
 
     def convert(
         self,
-        chunk: Chunk,
+        parcel: Parcel,
         names: list[str],
         column: Column,
         dtype: np.dtype[Any],
@@ -40,20 +40,20 @@ class Numbers:
         """`names` has one name, or one for each feature. `pad` fills short rows."""
         if is_on_gpu(column):
             if dtype_of(column) != dtype:
-                raise chunk.error(
+                raise parcel.error(
                     f"{names[0]!r} is {dtype_of(column)} on the GPU, and must be {dtype}"
                 )
             return column
 
         def refuse(flat_index: int, problem: str) -> Exception:
-            return chunk.cell_error(names, column, int(flat_index), problem)
+            return parcel.cell_error(names, column, int(flat_index), problem)
 
         if holds_lists(column):
-            column = stacked(chunk, names[0], column, pad)
+            column = stacked(parcel, names[0], column, pad)
         numbers = column
         if column.dtype.kind in "OUS":
             missing_ok = self._missing_ok and dtype.kind not in "iub"
-            numbers = self._parse(column, chunk.decimal_comma, missing_ok, refuse)
+            numbers = self._parse(column, parcel.decimal_comma, missing_ok, refuse)
         if numbers.dtype.kind in "cMm" or numbers.dtype.names:
             raise refuse(0, "which is not a real number")
         with np.errstate(invalid="ignore", over="ignore"):
@@ -148,7 +148,7 @@ def _first(mask: Any) -> int:
 
 
 def as_text(
-    chunk: Chunk, names: list[str], column: NDArray[Any], categories: Categories
+    parcel: Parcel, names: list[str], column: NDArray[Any], categories: Categories
 ) -> NDArray[Any]:
     """For a text input. A missing cell becomes what the graph takes for one, or else is empty."""
     if column.dtype.kind == "S":
@@ -157,7 +157,7 @@ def as_text(
     cells[are_null(cells)] = ""
     for place, cell in enumerate(cells.ravel()):
         if not isinstance(cell, str | Real):
-            raise chunk.cell_error(names, column, place, "which is not text")
+            raise parcel.cell_error(names, column, place, "which is not text")
         text = str(cell)
         if categories.missing is not None and text.strip().lower() in MISSING:
             text = text if text in categories.known else categories.missing
@@ -182,19 +182,19 @@ def holds_lists(column: Column) -> bool:
     return isinstance(column.flat[0], list | tuple | np.ndarray)
 
 
-def stacked(chunk: Chunk, name: str, column: NDArray[Any], pad: int | None) -> NDArray[Any]:
+def stacked(parcel: Parcel, name: str, column: NDArray[Any], pad: int | None) -> NDArray[Any]:
     """A column of lists as one array. `pad` fills short rows on the right."""
     rows = []
     for position, cell in enumerate(column.ravel()):
         try:
             rows.append(np.asarray(cell))
         except ValueError:
-            raise chunk.error(f"{name!r} has lists of unequal length", position) from None
+            raise parcel.error(f"{name!r} has lists of unequal length", position) from None
         if rows[-1].shape != rows[0].shape and not (
             pad is not None and rows[-1].ndim == rows[0].ndim == 1
         ):
             message = f"{name!r} has shape {rows[-1].shape}, and {rows[0].shape} in an earlier row"
-            raise chunk.error(message, position)
+            raise parcel.error(message, position)
     if pad is not None and rows[0].ndim == 1:
         longest = max(map(len, rows))
         rows = [_padded(row, longest, pad) for row in rows]

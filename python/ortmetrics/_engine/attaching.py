@@ -10,7 +10,7 @@ from ortmetrics._data.options import SampleOptions
 from ortmetrics._engine.graft import graft
 from ortmetrics._engine.options import GraftOptions
 from ortmetrics._errors import OptionError
-from ortmetrics._graph.storage import Model, save_model, to_proto
+from ortmetrics._graph.model_files import Model, save_model, to_proto
 from ortmetrics._metrics.definitions import metrics_named
 from ortmetrics._model.loaded import LoadedModel
 from ortmetrics._model.options import STORED, OutputOptions

@@ -1,12 +1,14 @@
 """Runs a head and its facts over chunks of rows, so that the whole logits never exist."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import onnx_ir as ir
 
 from ortmetrics._graph.builder import INT64, Builder, Tensor
 
 ROW_CHECK = "rows_match_labels"  # in the name of the node that fails when they do not
+_Name = TypeVar("_Name")
 
 
 def over_chunks(
@@ -14,8 +16,8 @@ def over_chunks(
     features: Sequence[Tensor],
     labels: Tensor,
     most_rows: int,
-    body: Callable[[Builder, list[Tensor], Tensor], dict[str, Tensor]],
-) -> dict[str, Tensor]:
+    body: Callable[[Builder, list[Tensor], Tensor], dict[_Name, Tensor]],
+) -> dict[_Name, Tensor]:
     """Calls body(builder, features, labels) in a Scan. Its results take the labels' shape."""
     # Reshaping a graph input copies it, so a matrix is left alone.
     matrices = [

@@ -8,14 +8,19 @@ from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
+from ortmetrics._engine.blocks import Owner
 from ortmetrics._engine.chunks import over_chunks
 from ortmetrics._engine.summing import Summed, Summer
 from ortmetrics._graph.builder import DOUBLE, Builder, Tensor
-from ortmetrics._metrics.definitions import BAD_LABELS, Metric, Table, Term, facts_of, sums_for
+from ortmetrics._metrics.definitions import Metric, sums_for
 from ortmetrics._metrics.rows import Rows
+from ortmetrics._metrics.sums import BAD_LABELS, GAINED, LOST, Sum
+from ortmetrics._metrics.terms import facts_for, term
 from ortmetrics._model.head import Head
-from ortmetrics._tasks.task import Fetch, Predictions, Task
+from ortmetrics._tasks.task import Fetch, Predictions, Task, TopK
 from ortmetrics.ops import MAX_TOP_KS
+
+_Facts = dict[tuple[Owner, str], Tensor]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +29,6 @@ class Side:
 
     task: Task
     fetch: Fetch
-    prefix: str = ""  # of its facts and sums
     head: Head | None = None  # to run in chunks
     moved: Mapping[ir.Value, ir.Value] = dataclasses.field(default_factory=dict)  # its weights
 
@@ -46,33 +50,33 @@ class Request:
 class Compiled:
     rows: list[Rows]  # for each side
     summed: Sequence[Summed] = ()
-    # In place of `summed` where top-k is all that is wanted: scalar sums, and each `accuracy@K`.
-    top_k_counts: Mapping[str, Tensor] = dataclasses.field(default_factory=dict)
+    top_k: TopK | None = None  # in place of `summed`, where that is all that is wanted
 
 
 def compile_sums(b: Builder, sides: Sequence[Side], request: Request) -> Compiled:
-    """With two sides, the second is also judged against the first."""
+    """Each side after the first is also judged against the first."""
     for side in sides:
         side.task.check(request.metrics)
     labels = request.labels
     if ks := _top_ks(sides, request):
         predictions = _whole_predictions(sides[0], request)
         watched = sides[0].task.watched_facts if request.is_run else set()
-        facts = predictions.facts(labels, watched) if watched else {}
-        rows = Rows(b, facts, labels, predictions.classes)
-        return Compiled([rows], top_k_counts=predictions.top_k_counts(labels, ks))
+        rows = Rows(
+            b, predictions.facts(labels, watched) if watched else {}, labels, predictions.classes
+        )
+        return Compiled([rows], top_k=predictions.top_k(labels, ks))
 
     facts, classes = _facts(b, sides, request)
-    all_rows = [Rows(b, _without_prefix(facts, side.prefix), labels, classes) for side in sides]
+    all_rows = [Rows(b, _owned_by((i,), facts), labels, classes) for i in range(len(sides))]
     task = sides[0].task
-    paired = task.paired_terms(labels, facts) if len(sides) > 1 else {}
-    summer = Summer(b, paired.get("rows", labels), task.row_rank, request.weights, request.groups)
-    for name, values in paired.items():
-        summer.add_term(name, values)
-    for side, rows in zip(sides, all_rows, strict=True):
-        summer.add(_sums(side, request), rows, side.prefix)
-    if len(sides) > 1:
-        _add_differences(summer, request.metrics, *all_rows)
+    summer = Summer(b, task.row_rank, request.weights, request.groups)
+    for position, (side, rows) in enumerate(zip(sides, all_rows, strict=True)):
+        summer.add((position,), _sums(side, request), rows)
+        if position > 0:
+            pair = (0, position)
+            terms = task.paired_terms(labels, _owned_by(pair, facts))
+            for key, values in (terms | _changes(request.metrics, all_rows[0], rows)).items():
+                summer.add_term(pair, key, values)
     return Compiled(all_rows, summer.finish(moments=request.is_run))
 
 
@@ -82,16 +86,16 @@ def _top_ks(sides: Sequence[Side], request: Request) -> list[int] | None:
     if len(sides) > 1 or request.weights or request.groups or request.per_row or request.chunk_rows:
         return None
     # Where a sample has many rows, an interval needs each sample's own count.
-    if request.is_run and (task.row_rank > 1 or task.watched_terms):
+    if request.is_run and (task.row_rank > 1 or task.watched_sums):
         return None
     ks = sorted({metric.k or 0 for metric in request.metrics})
     return ks if ks[0] > 0 and len(ks) <= MAX_TOP_KS else None
 
 
-def _sums(side: Side, request: Request) -> list[Term | Table]:
+def _sums(side: Side, request: Request) -> list[Sum]:
     if not request.metrics:
         return []
-    watched = [BAD_LABELS, *side.task.watched_terms] if request.is_run else []
+    watched = [BAD_LABELS, *side.task.watched_sums] if request.is_run else []
     return [*sums_for(request.metrics), *watched]
 
 
@@ -99,18 +103,18 @@ def _whole_predictions(side: Side, request: Request) -> Predictions:
     return side.task.predictions(side.fetch, request.labels if request.resize else None)
 
 
-def _facts(
-    b: Builder, sides: Sequence[Side], request: Request
-) -> tuple[dict[str, Tensor], int | Tensor]:
-    """Every side's facts under its prefix, those of the pair, and the class count."""
+def _facts(b: Builder, sides: Sequence[Side], request: Request) -> tuple[_Facts, int | Tensor]:
+    """Those of each side and of each pair, and the class count."""
 
-    def of(predictions: list[Predictions], labels: Tensor) -> dict[str, Tensor]:
-        facts = predictions[0].against(predictions[1]) if len(sides) > 1 else {}
-        for side, own in zip(sides, predictions, strict=True):
+    def of(predictions: list[Predictions], labels: Tensor) -> _Facts:
+        facts: _Facts = {}
+        for position, (side, own) in enumerate(zip(sides, predictions, strict=True)):
+            if position > 0:
+                facts |= {((0, position), n): t for n, t in predictions[0].against(own).items()}
             if request.metrics:
-                wanted = facts_of(_sums(side, request)) | set(request.per_row)
+                wanted = facts_for(_sums(side, request)) | set(request.per_row)
                 wanted |= side.task.watched_facts if request.is_run else set()
-                facts |= {side.prefix + n: fact for n, fact in own.facts(labels, wanted).items()}
+                facts |= {((position,), n): t for n, t in own.facts(labels, wanted).items()}
         return facts
 
     if request.chunk_rows is None:
@@ -119,7 +123,7 @@ def _facts(
 
     heads = [side.head for side in sides if side.head]
 
-    def of_chunk(inner: Builder, hidden: list[Tensor], labels: Tensor) -> dict[str, Tensor]:
+    def of_chunk(inner: Builder, hidden: list[Tensor], labels: Tensor) -> _Facts:
         predictions = [
             side.task.head_predictions(head.apply(inner, rows, side.moved))
             for side, head, rows in zip(sides, heads, hidden, strict=True)
@@ -130,18 +134,18 @@ def _facts(
     return over_chunks(b, hidden, request.labels, request.chunk_rows, of_chunk), heads[0].classes
 
 
-def _without_prefix(facts: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): t for name, t in facts.items() if name.startswith(prefix)}
+def _owned_by(owner: Owner, facts: _Facts) -> dict[str, Tensor]:
+    return {name: tensor for (whose, name), tensor in facts.items() if whose == owner}
 
 
-def _add_differences(
-    summer: Summer, metrics: Sequence[Metric], reference: Rows, candidate: Rows
-) -> None:
+def _changes(metrics: Sequence[Metric], reference: Rows, candidate: Rows) -> dict[Sum, Tensor]:
+    terms = {}
     for metric in metrics:
-        if (term := metric.mean_of) is None:
+        if (key := metric.mean_of) is None:
             continue
-        before, after = term.of(reference), term.of(candidate)
-        summer.add_term(f"change:{term.name}", after.astype(DOUBLE) - before.astype(DOUBLE))
+        before, after = term(key, reference), term(key, candidate)
+        terms[key.change] = after.astype(DOUBLE) - before.astype(DOUBLE)
         if metric.k:
-            summer.add_term(f"lost@{metric.k}", before & ~after, weighted=False)
-            summer.add_term(f"gained@{metric.k}", after & ~before, weighted=False)
+            terms[LOST.at(metric.k)] = before & ~after
+            terms[GAINED.at(metric.k)] = after & ~before
+    return terms

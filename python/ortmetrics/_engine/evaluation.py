@@ -1,4 +1,4 @@
-"""Scores one model, or a reference and a candidate, from the data to the result."""
+"""Scores one model, or a reference and any number of candidates, from the data to the result."""
 
 import dataclasses
 import functools
@@ -8,20 +8,22 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ortmetrics._data.batches import Batch
+from ortmetrics._engine.accumulator import Accumulator
+from ortmetrics._engine.executor import Executor
 from ortmetrics._engine.feed import Feed
 from ortmetrics._engine.options import RunOptions
 from ortmetrics._engine.per_sample import per_sample_file
-from ortmetrics._engine.scorer import Scorer
 from ortmetrics._errors import Interrupted, OptionError, listing
-from ortmetrics._graph.storage import Model
+from ortmetrics._graph.model_files import Model
 from ortmetrics._metrics.definitions import Metric, metrics_named
-from ortmetrics._metrics.sums import Accumulator, with_unit_moments
+from ortmetrics._metrics.sums import with_unit_moments
 from ortmetrics._model.loaded import LoadedModel
 from ortmetrics._model.options import OutputOptions
 from ortmetrics._options import PathLike, part
-from ortmetrics._results import storage
+from ortmetrics._results import json_form
 from ortmetrics._results.comparison import Comparison
-from ortmetrics._results.report import Report, Run
+from ortmetrics._results.report import Report
+from ortmetrics._results.run import Run
 from ortmetrics._tasks.choice import stored_metrics, task_of, those_that_fit
 from ortmetrics._tasks.task import Clues, Task
 
@@ -53,11 +55,11 @@ class Evaluation:
             task.check(named)  # before any data is read
             self.tasks.append(task)
         self._metrics = named or stored_metrics(self.tasks[0])
-        self._scorer: Scorer | None = None
+        self._executor: Executor | None = None
         self.clues: list[Clues] = []  # of the last run, for each model
 
     def open(self, data: Any) -> Feed:
-        device = self._scorer.device if self._scorer else None
+        device = self._executor.device if self._executor else None
         return Feed(data, self.tasks, self._options, self._needs_labels, device)
 
     def metrics_for(self, feed: Feed) -> list[Metric]:
@@ -72,22 +74,22 @@ class Evaluation:
         return metrics_named(names) if feed.has_labels else []
 
     def run(self, data: Any, per_sample: PathLike | None = None, explain: bool = True) -> Any:
-        """A Report for one model, and a Comparison for two.
+        """A Report for one model, a Comparison for two, and a list of those for more.
 
         With `explain`, a note says why the result is poor, if it is and that can be told.
         """
         feed = self.open(data)
         per_row = self.tasks[0].sample_facts if per_sample else []
-        metrics = self._scorer.metrics if self._scorer else self.metrics_for(feed)
+        metrics = self._executor.metrics if self._executor else self.metrics_for(feed)
         notes = [] if feed.has_labels else [self._without_labels(feed)]
-        scorer = self._scorer or Scorer(self.tasks, metrics, feed, self._options, per_row)
-        self._scorer, self.clues = scorer, [task.new_clues() for task in self.tasks]
-        accumulator = Accumulator(scorer.program.blocks)
+        executor = self._executor or Executor(self.tasks, metrics, feed, self._options, per_row)
+        self._executor, self.clues = executor, [task.new_clues() for task in self.tasks]
+        accumulator = Accumulator(executor.program.blocks)
 
         def score(batch: Batch) -> None:
             accumulator.admit(batch.group_names, feed.description.classes)
-            sums, others = scorer.run(batch)
-            groups = None if batch.groups is None else batch.groups[: len(batch.chunk)]
+            sums, others = executor.run(batch)
+            groups = None if batch.groups is None else batch.groups[: len(batch.parcel)]
             accumulator.add(sums, batch.group_names, groups)
             for clues, outputs in zip(self.clues, others, strict=True):
                 if "clues" in outputs:
@@ -96,8 +98,9 @@ class Evaluation:
                 writer.write(batch, {name: others[0][name] for name in per_row})
 
         def headline() -> str:
-            runs = [self._run_of(position, feed, scorer) for position in range(len(self.tasks))]
-            return _result(metrics, runs, accumulator, {}).headline()
+            runs = [self._run_of(position, feed, executor) for position in range(len(self.tasks))]
+            results = _results(metrics, runs, accumulator)
+            return ", ".join(result.headline() for result in results)
 
         partial = False
         with per_sample_file(per_sample, feed.description) as writer:
@@ -112,25 +115,26 @@ class Evaluation:
         notes += [writer.problem] if writer and writer.problem else []
         runs = []
         for position, (task, clues) in enumerate(zip(self.tasks, self.clues, strict=True)):
-            run = _identified(self._run_of(position, feed, scorer), task)
+            run = _identified(self._run_of(position, feed, executor), task)
             causes = clues.causes(run) if explain and not partial else []
             runs.append(
                 dataclasses.replace(run, partial=partial, notes=[*run.notes, *notes, *causes])
             )
-        result = _result(metrics, runs, accumulator, accumulator.groups())
+        results = _results(metrics, runs, accumulator)
+        result = results[0] if len(results) == 1 else results
         if partial:
             raise Interrupted(result)
         return result
 
-    def _run_of(self, position: int, feed: Feed, scorer: Scorer) -> Run:
+    def _run_of(self, position: int, feed: Feed, executor: Executor) -> Run:
         """So far, and without the model's identity, which may take a while."""
-        task, runner = self.tasks[position], scorer.runner_of(position)
-        settings = task.settings | feed.settings | scorer.program.settings | runner.settings
+        task, runner = self.tasks[position], executor.runner_of(position)
+        settings = task.settings | feed.settings | executor.program.settings | runner.settings
         return Run(
             model=str(task.model.path) if task.model.path else None,
             checksum="",
             fingerprint="",
-            provider=scorer.device.providers[0],
+            provider=executor.device.providers[0],
             settings=settings,
             class_names=feed.descriptions[position].class_names,
             samples=feed.samples,
@@ -143,7 +147,7 @@ class Evaluation:
         for name in ("ignore_index", "label_offset"):
             if name in self._options:
                 raise OptionError(f"{name} has no effect here: the data has no label column")
-        columns = feed.first.chunk.columns
+        columns = feed.first.parcel.columns
         note = (
             f"No column 'label' or 'labels' is among {listing(columns, 6)}, so there is only "
             "agreement and KL; if there are labels, set label_column"
@@ -159,14 +163,21 @@ def _identified(run: Run, task: Task) -> Run:
         run,
         checksum=identity.checksum(run.settings),
         fingerprint=identity.fingerprint(run.settings),
-        settings=storage.plain(run.settings),
+        settings=json_form.plain(run.settings),
     )
 
 
-def _result(
-    metrics: Sequence[Metric], runs: list[Run], accumulator: Accumulator, groups: Any
-) -> Report | Comparison:
-    names, totals = [metric.name for metric in metrics], with_unit_moments(accumulator.totals())
-    if len(runs) == 1:
-        return Report(names, runs[0], totals, groups)
-    return Comparison(names, (runs[0], runs[1]), totals, groups)
+def _results(
+    metrics: Sequence[Metric], runs: list[Run], accumulator: Accumulator
+) -> Sequence[Report | Comparison]:
+    names = [metric.name for metric in metrics]
+    reports = []
+    for position, run in enumerate(runs):
+        totals = with_unit_moments(accumulator.totals((position,)))
+        reports.append(Report(names, run, totals, accumulator.groups((position,))))
+    comparisons = []
+    for position, candidate in enumerate(reports[1:], 1):
+        pair = (0, position)
+        sums = accumulator.totals(pair), accumulator.groups(pair)
+        comparisons.append(Comparison(reports[0], candidate, *sums))
+    return comparisons or reports

@@ -1,7 +1,6 @@
 """Turns a batch that failed into an error that names the row and the cause."""
 
 import contextlib
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,10 +9,11 @@ import numpy as np
 from ortmetrics._data.batches import Batch
 from ortmetrics._data.description import Description
 from ortmetrics._data.text.decoder import LAST_POSITION_ONLY
+from ortmetrics._engine.blocks import Block
 from ortmetrics._engine.chunks import ROW_CHECK
 from ortmetrics._errors import DataError, Error, ModelError
-from ortmetrics._metrics.definitions import BAD_LABELS
-from ortmetrics._metrics.sums import Block
+from ortmetrics._metrics.sums import BAD_LABELS
+from ortmetrics._ops.refusals import OutOfRange, ShapeMismatch, refusal_in
 from ortmetrics._runtime.arrays import on_host
 from ortmetrics._runtime.runner import RunFailure
 
@@ -30,13 +30,13 @@ class _BadConfidence(Exception):
 
 def raise_if_poisoned(blocks: Sequence[Block], outputs: Sequence[Any]) -> None:
     """On CUDA our nodes do not wait to raise, and mark their outputs instead."""
-    columns = blocks[0].columns
-    counts = outputs[0].reshape(-1, len(columns))
-    marks = [position for position, name in enumerate(columns) if name.endswith(BAD_LABELS.name)]
+    slots = blocks[0].slots
+    counts = outputs[0].reshape(-1, len(slots))
+    marks = [position for position, slot in enumerate(slots) if slot.key == BAD_LABELS]
     if counts[:, marks].any() or counts[0, 0] < 0:
         raise _BadLabel
     for block, output in zip(blocks, outputs, strict=True):
-        if block.is_table and output.size and np.isnan(output.flat[0]):
+        if block.index and output.size and np.isnan(output.flat[0]):
             raise _BadConfidence
 
 
@@ -47,29 +47,30 @@ def explaining(batch: Batch, model: Description, is_text: bool) -> Iterator[None
     except _BadLabel:
         raise _bad_label(model, batch, model.classes) from None
     except _BadConfidence:
-        raise batch.chunk.error(_BAD_CONFIDENCE) from None
+        raise batch.parcel.error(_BAD_CONFIDENCE) from None
     except RunFailure as failure:
         raise _explained(str(failure), batch, model, is_text) from None
 
 
 def _explained(message: str, batch: Batch, model: Description, is_text: bool) -> Error:
-    if match := re.search(
-        r"label -?\d+ at row \d+ is outside the valid range \[0, (\w+)\)", message
-    ):
-        return _bad_label(model, batch, int(match[1]) if match[1].isdigit() else None)
-    if ROW_CHECK in message or "labels has shape" in message:
-        if is_text:
-            return ModelError(f"the model's scores do not cover the window: {LAST_POSITION_ONLY}")
-        detail = (
-            message.partition("labels has shape")[2].partition("but")[2]
-            or " the scores' rows differ"
-        )
-        return batch.chunk.error(f"the labels have shape {list(batch.labels.shape)}, but{detail}")
-    if "SparseToDense node" in message and "outside the valid range" in message:
-        return batch.chunk.error(_BAD_CONFIDENCE)
-    if match := re.search(r"reference has shape .*", message):
-        return ModelError(f"the two models' scores differ: {match[0]}")
-    return ModelError(str(batch.chunk.error(f"the model failed: {message}")))
+    match refusal_in(message):
+        case OutOfRange(is_label=True, end=classes):
+            return _bad_label(model, batch, classes)
+        case OutOfRange():
+            return batch.parcel.error(_BAD_CONFIDENCE)
+        case ShapeMismatch("reference", first, second):
+            return ModelError(f"the two models' scores differ in shape: {first} and {second}")
+        case ShapeMismatch(other_shape=shape):
+            return _misfit(batch, is_text, f"the scores have shape {shape}")
+    if ROW_CHECK in message:
+        return _misfit(batch, is_text, "the scores' rows differ")
+    return ModelError(str(batch.parcel.error(f"the model failed: {message}")))
+
+
+def _misfit(batch: Batch, is_text: bool, scores: str) -> Error:
+    if is_text:
+        return ModelError(f"the model's scores do not cover the window: {LAST_POSITION_ONLY}")
+    return batch.parcel.error(f"the labels have shape {list(batch.labels.shape)}, but {scores}")
 
 
 def _bad_label(model: Description, batch: Batch, classes: int | None) -> DataError:
@@ -84,4 +85,4 @@ def _bad_label(model: Description, batch: Batch, classes: int | None) -> DataErr
     if label + offset == classes:
         advice = f"if labels count from 1, set label_offset to {offset - 1}; {advice}"
     valid = f"the valid range [{-offset}, {classes - offset})" if classes else "the model's classes"
-    return batch.chunk.error(f"label {label} is outside {valid}; {advice}", int(place[0]))
+    return batch.parcel.error(f"label {label} is outside {valid}; {advice}", int(place[0]))

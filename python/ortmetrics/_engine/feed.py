@@ -55,8 +55,8 @@ class Feed:
         self.stream = open_data(data, self.description, self._size, self.device.has_cuda)
         for description in self.descriptions if self.is_language else ():
             require_next_token_model(description)
-        chunk = next(self.stream.chunks, None)
-        if chunk is None:
+        parcel = next(self.stream.parcels, None)
+        if parcel is None:
             name = data if isinstance(data, str) or hasattr(data, "__fspath__") else "the data"
             content = "under two tokens" if self.stream.is_text else "no rows"
             raise DataError(". ".join([f"{name} is empty: it has {content}", *self.stream.notes]))
@@ -64,16 +64,16 @@ class Feed:
             self.description.files.reads.add_open_files()
         if self.is_language and self.description.label_offset:
             raise OptionError("label_offset does not apply here, as the labels are the next tokens")
-        self.device = device or choose_device(placing, graphs, chunk.columns.values())
+        self.device = device or choose_device(placing, graphs, parcel.columns.values())
 
         # A graft's weights and groups are the defaults, if the data has their columns.
         stored = earlier.inputs if (earlier := tasks[0].model.earlier) else {}
-        if stored.get("weights") in chunk.columns:
+        if stored.get("weights") in parcel.columns:
             self.options.setdefault("weights", stored["weights"])
-        if stored.get("groups") in chunk.columns:
+        if stored.get("groups") in parcel.columns:
             self.options.setdefault("group_by", stored["groups"])
-        self.maker = BatchMaker(self.descriptions, self.stream, chunk, needs_labels)
-        self.first = self.maker.make(chunk)
+        self.maker = BatchMaker(self.descriptions, self.stream, parcel, needs_labels)
+        self.first = self.maker.make(parcel)
         self.samples = 0
         for candidate in self.descriptions[1:]:
             check_same_preparation(self.description, candidate, self.settings)
@@ -115,11 +115,13 @@ class Feed:
             nonlocal shown
             with explaining(batch, self.description, self.stream.is_text):
                 score(batch)
-            self.samples += len(batch.chunk)
+            self.samples += len(batch.parcel)
             if show and time.monotonic() - shown > _PROGRESS_SECONDS:
                 shown = time.monotonic()
                 show(
-                    batch.chunk.progress and batch.chunk.progress[1], self.samples, running_value()
+                    batch.parcel.progress and batch.parcel.progress[1],
+                    self.samples,
+                    running_value(),
                 )
 
         pending: deque[Future[None]] = deque()
@@ -127,12 +129,12 @@ class Feed:
             worker = ThreadPoolExecutor(1, "ortmetrics")
             try:
                 for batch in itertools.chain(
-                    [self.first], map(self.maker.make, self.stream.chunks)
+                    [self.first], map(self.maker.make, self.stream.parcels)
                 ):
                     pending.append(worker.submit(step, batch))
                     # GPU tensors are not copied, so a source that may refill them has to wait.
                     shared = self.stream.reuses_memory and any(
-                        map(is_on_gpu, batch.chunk.columns.values())
+                        map(is_on_gpu, batch.parcel.columns.values())
                     )
                     while len(pending) > (0 if shared else 1):
                         pending.popleft().result()

@@ -7,14 +7,17 @@ from ortmetrics._data.options import SampleOptions
 from ortmetrics._engine.compiler import Compiled, Request, Side, compile_sums
 from ortmetrics._engine.summing import Summed
 from ortmetrics._graph import editing
-from ortmetrics._graph.builder import DOUBLE, FLOAT, INT64, Builder, Tensor
+from ortmetrics._graph.builder import FLOAT, INT64, Builder, Tensor
 from ortmetrics._graph.editing import raise_ir_version
 from ortmetrics._inputs import Dim
-from ortmetrics._metrics.definitions import BAD_LABELS, Metric
+from ortmetrics._metrics.definitions import Metric
+from ortmetrics._metrics.sums import BAD_LABELS, CONFUSION, Sums, Unit
+from ortmetrics._metrics.terms import term
 from ortmetrics._model.manifest import Manifest
-from ortmetrics._tasks.task import Task
+from ortmetrics._tasks.task import Task, TopK
 
 SUM_PREFIX = "sums/"
+LISTED_CONFUSION = "confusion_cells"
 
 
 def graft(
@@ -35,10 +38,10 @@ def graft(
         metrics, labels, inputs.get("weights"), inputs.get("groups"), resize, is_run=False
     )
     compiled = compile_sums(b, [Side(task, b.wrap)], request)
-    if compiled.top_k_counts:
-        outputs = _top_k_outputs(b, compiled, metrics)
+    if compiled.top_k:
+        outputs = _top_k_outputs(b, compiled.top_k, metrics)
     else:
-        outputs = _summed_outputs(b, compiled, metrics, description.classes)
+        outputs = _summed_outputs(b, compiled, metrics, description.classes, bool(weights))
 
     if not keep_outputs:
         model.graph.outputs.clear()
@@ -65,42 +68,37 @@ def graft(
     return manifest
 
 
-def _top_k_outputs(b: Builder, compiled: Compiled, metrics: list[Metric]) -> dict[str, Tensor]:
-    counts = compiled.top_k_counts
-    values = {
-        metric.name: metric.from_mean(counts[f"accuracy@{metric.k}"], b) for metric in metrics
-    }
-    sums = {name: tensor for name, tensor in counts.items() if "accuracy" not in name}
-    outputs = values | {SUM_PREFIX + name: tensor for name, tensor in sums.items()}
+def _top_k_outputs(b: Builder, top_k: TopK, metrics: list[Metric]) -> dict[str, Tensor]:
+    values = {m.name: m.from_mean(top_k.accuracies[m.k or 0], b) for m in metrics}
+    outputs = values | {f"{SUM_PREFIX}{key}": tensor for key, tensor in top_k.sums.items()}
     return {name: tensor.declared([]) for name, tensor in outputs.items()}
 
 
 def _summed_outputs(
-    b: Builder, compiled: Compiled, metrics: list[Metric], classes: int | None
+    b: Builder, compiled: Compiled, metrics: list[Metric], classes: int | None, has_weights: bool
 ) -> dict[str, Tensor]:
     # Where LabelStats cannot raise it only marks the row, so the poison is spread from here.
-    poisoned = BAD_LABELS.of(compiled.rows[0]).astype(FLOAT).sum() > 0
+    poisoned = term(BAD_LABELS, compiled.rows[0]).astype(FLOAT).sum() > 0
 
-    totals: dict[str, Tensor] = {}
+    totals: Sums = {}
     outputs: dict[str, Tensor] = {}
-    groups = None
+    groups = compiled.summed[0].tensor.dims()[:1]
     for summed in compiled.summed:
-        if summed.block.by_group and groups is None:
-            groups = summed.tensor.dims()[:1]
-        whole, dims = _shaped(b, summed, groups, classes)
+        whole, dims = _shaped(summed, groups, classes)
         if summed.block.listed:
-            outputs[SUM_PREFIX + "confusion_cells"] = b.where(poisoned, np.nan, whole).declared(
-                dims
-            )
+            outputs[SUM_PREFIX + LISTED_CONFUSION] = b.where(poisoned, np.nan, whole).declared(dims)
             continue
         overall = whole.sum(0) if summed.block.by_group else whole
-        for position, name in enumerate(summed.block.columns):
-            totals[name] = overall.take(position, len(dims) - summed.block.by_group)
-            count = name in summed.counts
-            safe = b.where(poisoned, -1 if count else np.nan, whole).astype(
-                INT64 if count else DOUBLE
-            )
-            outputs[SUM_PREFIX + name] = safe.take(position, len(dims)).declared(dims)
+        units = [slot.key.unit for slot in summed.block.slots]
+        # Released grafts give the counts of a calibration table as floats, like its confidences.
+        may_be_whole = not has_weights and not (summed.block.index and Unit.REAL in units)
+        for position, (_, key) in enumerate(summed.block.slots):
+            totals[key] = overall.take(position, len(dims) - summed.block.by_group)
+            if key.unit == Unit.COUNT or (key.unit == Unit.WEIGHT and may_be_whole):
+                safe = b.where(poisoned, -1, whole).astype(INT64)
+            else:
+                safe = b.where(poisoned, np.nan, whole)
+            outputs[f"{SUM_PREFIX}{key}"] = safe.take(position, len(dims)).declared(dims)
     values = {
         m.name: b.where(poisoned, np.nan, m.value(totals, b).astype(FLOAT)).declared([])
         for m in metrics
@@ -109,16 +107,14 @@ def _summed_outputs(
     return values | outputs
 
 
-def _shaped(
-    b: Builder, summed: Summed, groups: Tensor | None, classes: int | None
-) -> tuple[Tensor, list[Dim]]:
-    """The block with its columns last, and the shape of one column."""
-    block, tensor = summed.block, summed.tensor
+def _shaped(summed: Summed, groups: Tensor, classes: int | None) -> tuple[Tensor, list[Dim]]:
+    """The block with its slots last, and the shape of one slot."""
+    tensor, block = summed
     if block.listed:
         return tensor, [None, 2]
-    if block.columns == ["confusion"]:
+    if block.slots[0].key == CONFUSION:
         assert classes
         return tensor.reshape(classes, classes, 1), [classes, classes]
-    if groups and block.by_group and block.is_table:
-        tensor = tensor.reshape(groups, -1, len(block.columns))
-    return tensor, [None] * (block.by_group + block.is_table)
+    if block.by_group and block.index:
+        tensor = tensor.reshape(groups, -1, len(block.slots))
+    return tensor, [None] * (block.by_group + bool(block.index))

@@ -56,7 +56,7 @@ class PerSampleWriter:
             columns[name] = value.reshape(rank.shape)[sample, position]
         for name, column in columns.items():
             self._pending.setdefault(name, (column.dtype, bytearray()))[1].extend(column.tobytes())
-        self._samples += len(batch.chunk)
+        self._samples += len(batch.parcel)
         self._pending_rows += len(sample)
         if self._pending_rows >= _ROWS_AT_ONCE:
             with self._noting_failure():

@@ -1,7 +1,7 @@
 """The graphs that a run executes. They output sums, stacked to save copies, and little else.
 
-One model is scored inside its own graph. Two stay apart, as trunks, because their opsets may
-differ, and a third graph scores their outputs. Heads that run in chunks move into that graph.
+One model is scored inside its own graph. Several stay apart, as trunks, because their opsets may
+differ, and one more graph scores their outputs. Heads that run in chunks move into that graph.
 """
 
 import dataclasses
@@ -10,16 +10,16 @@ from collections.abc import Mapping, Sequence
 import onnx_ir as ir
 
 from ortmetrics._data.batches import Batch
-from ortmetrics._engine.compiler import Compiled, Request, Side, compile_sums
+from ortmetrics._engine.blocks import Block, Slot
+from ortmetrics._engine.compiler import Request, Side, compile_sums
 from ortmetrics._engine.summing import Summed
 from ortmetrics._engine.trunk import Trunk
 from ortmetrics._graph import editing
 from ortmetrics._graph.builder import FLOAT, Builder, Tensor
 from ortmetrics._metrics.definitions import Metric
-from ortmetrics._metrics.sums import SIDES, Block
 from ortmetrics._model.head import Head
 from ortmetrics._runtime.arrays import dtype_of
-from ortmetrics._tasks.task import Task
+from ortmetrics._tasks.task import Task, TopK
 from ortmetrics.ops import DOMAIN
 
 _CHUNK_BYTES = {False: 128 << 20, True: 512 << 20}  # of logits, by whether there is a GPU
@@ -55,7 +55,7 @@ def compile_run(
     b = editing.new_builder(graph)
     trunks = []
     if len(tasks) > 1:
-        trunks = [Trunk(task.model.ir, b, side) for task, side in zip(tasks, SIDES, strict=True)]
+        trunks = [Trunk(task.model.ir, b, f"model{i}/") for i, task in enumerate(tasks)]
     inputs = {
         role: b.input(b.prefix + role, ir.DataType.from_numpy(dtype_of(value)), [None] * value.ndim)
         for role, value in batch.extras.items()
@@ -81,7 +81,7 @@ def compile_run(
         per_row=per_row,
     )
     compiled = compile_sums(b, sides, request)
-    summed = compiled.summed or [_stacked_counts(b, compiled)]
+    summed = [_stacked(b, compiled.top_k)] if compiled.top_k else compiled.summed
     others = {(0, name): compiled.rows[0].facts[name] for name in per_row}
     others |= {(0, name): readable(b.wrap(value)) for name, value in (exposed or {}).items()}
     for position, (side, rows) in enumerate(zip(sides, compiled.rows, strict=True)):
@@ -142,13 +142,13 @@ def _sides(
         head = heads[position] if heads else None
         for value in head.side_inputs if head else ():
             trunk.move(value)
-        sides.append(Side(task, trunk.fetch, trunk.prefix, head, trunk.moved))
+        sides.append(Side(task, trunk.fetch, head, trunk.moved))
     return sides
 
 
-def _stacked_counts(b: Builder, compiled: Compiled) -> Summed:
-    counts = {n: t.reshape(1) for n, t in compiled.top_k_counts.items() if "accuracy" not in n}
-    return Summed(b.concatenate(list(counts.values())), Block(list(counts)))
+def _stacked(b: Builder, top_k: TopK) -> Summed:
+    counts = b.concatenate([count.reshape(1) for count in top_k.sums.values()])
+    return Summed(counts, Block([Slot((0,), key) for key in top_k.sums]))
 
 
 def _never_wait(model: ir.Model, b: Builder) -> None:

@@ -14,7 +14,7 @@ from ortmetrics._data.formats.hugging_face import NamedIds
 from ortmetrics._engine.evaluation import Evaluation
 from ortmetrics._engine.options import RunOptions
 from ortmetrics._errors import DataError, Error, OptionError
-from ortmetrics._graph.storage import Model
+from ortmetrics._graph.model_files import Model
 from ortmetrics._metrics.definitions import metrics_named
 from ortmetrics._results.report import Report
 from ortmetrics._tasks.task import Clues

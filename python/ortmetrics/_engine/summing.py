@@ -1,82 +1,78 @@
 """The nodes that turn per-row facts into sums."""
 
+import functools
+import operator
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ortmetrics._engine.blocks import SHARED, Block, Owner, Slot
 from ortmetrics._graph.builder import BOOL, DOUBLE, FLOAT, INT64, Builder, Tensor
-from ortmetrics._metrics.definitions import CONFUSION, Table, Term
+from ortmetrics._metrics.groups import MAX_GROUPS
 from ortmetrics._metrics.rows import Rows
-from ortmetrics._metrics.sums import MAX_GROUPS, Block
+from ortmetrics._metrics.sums import ROWS, SAMPLES, UNWEIGHTED_ROWS, Index, Moment, Sum, Unit
+from ortmetrics._metrics.terms import entries, term
 from ortmetrics._ops.nodes import add_op
 
-LARGEST_DENSE_CONFUSION = (
-    256  # classes; past this, a batch has fewer rows than the matrix has cells
-)
+_MOST_DENSE_CELLS = 256**2  # past this, a batch has fewer rows than the matrix has cells
 
 
 class Summed(NamedTuple):
     tensor: Tensor
     block: Block
-    counts: Sequence[str] = ()  # the columns that hold whole numbers
 
 
 class Summer:
-    """Collects terms and tables. All terms are stacked and summed at once, to save launches."""
+    """Collects sums. Those with the same index are stacked and summed at once, to save launches."""
 
     def __init__(
-        self, b: Builder, rows: Tensor, row_rank: int, weights: Tensor | None, groups: Tensor | None
+        self, b: Builder, row_rank: int, weights: Tensor | None, groups: Tensor | None
     ) -> None:
-        """`rows` is anything in the rows' shape. Weights and groups are for each sample."""
+        """Weights and groups are for each sample."""
         self._b = b
-        self._rows = rows
         self._row_rank = row_rank
         self._weights = weights and weights.astype(DOUBLE)
         self._groups = groups
-        self._terms: dict[str, tuple[Tensor, bool]] = {}
-        self._tables: list[Summed] = []
+        self._terms: dict[Slot, Tensor] = {}
+        self._indexed: list[Summed] = []
 
-    def add(self, sums: Iterable[Term | Table], rows: Rows, prefix: str = "") -> None:
-        for item in sums:
-            if isinstance(item, Table):
-                self._tables.append(self._table(item, rows, prefix))
+    def add(self, owner: Owner, keys: Iterable[Sum], rows: Rows) -> None:
+        by_index: dict[Index, list[Slot]] = {}
+        for key in keys:
+            if key.by:
+                by_index.setdefault(key.by, []).append(Slot(owner, key))
             else:
-                self.add_term(
-                    item.name if item.name == "rows" else prefix + item.name,
-                    item.of(rows),
-                    item.weighted,
-                )
+                self.add_term(owner, key, term(key, rows))
+        self._indexed += [self._by_index(index, slots, rows) for index, slots in by_index.items()]
 
-    def add_term(self, name: str, values: Tensor, weighted: bool = True) -> None:
-        self._terms.setdefault(name, (values, weighted))
+    def add_term(self, owner: Owner, key: Sum, values: Tensor) -> None:
+        self._terms.setdefault(Slot(SHARED if key == ROWS else owner, key), values)
 
     def finish(self, moments: bool) -> list[Summed]:
         """With `moments`, also sums the products of per-sample totals that intervals need."""
-        b = self._b
+        b, scored = self._b, self._terms[Slot(SHARED, ROWS)]
         if self._weights and moments:
-            self.add_term("unweighted_rows", self._terms["rows"][0], weighted=False)
-        flags = [name for name, (values, _) in self._terms.items() if values.dtype == BOOL]
-        names = [*flags, *(name for name in self._terms if name not in flags)]
-        parts = [self._terms[name][0] for name in names]
-        stack = b.concatenate(
-            [b.concatenate(parts[: len(flags)]).astype(DOUBLE), *parts[len(flags) :]]
-        )
+            self.add_term(SHARED, UNWEIGHTED_ROWS, scored)
+        flags = {slot: values for slot, values in self._terms.items() if values.dtype == BOOL}
+        reals = {slot: values for slot, values in self._terms.items() if slot not in flags}
+        slots = [*flags, *reals]
+        stack = b.concatenate([b.concatenate([*flags.values()]).astype(DOUBLE), *reals.values()])
         if self._row_rank > 1 and (moments or self._weights or self._groups):
-            stack = stack.reshape(len(names), self._rows.dims()[:1], -1).sum(2)
+            stack = stack.reshape(len(slots), scored.dims()[:1], -1).sum(2)
         else:
-            stack = stack.reshape(len(names), -1)
+            stack = stack.reshape(len(slots), -1)
         if self._weights:
-            weighted = b.constant([[self._terms[name][1]] for name in names], BOOL)
+            weighted = b.constant([[slot.key.unit != Unit.COUNT] for slot in slots], BOOL)
             stack = _weighed(stack, b.where(weighted, self._weights, 1))
-            flags = [name for name in flags if not self._terms[name][1]]
         if moments:
             rows = stack[:1]
             stack = b.concatenate([stack, stack * stack, stack * rows, (rows > 0).astype(DOUBLE)])
-            names = [*names, *(f"{n}^2" for n in names), *(f"{n}*rows" for n in names), "samples"]
+            slots = [Slot(owner, key.with_moment(m)) for m in Moment for owner, key in slots]
+            slots.append(Slot(SHARED, SAMPLES))
         if self._groups:
             total = self._scatter(self._groups, b.op("Transpose", stack), self._group_count)
         else:
             total = stack.sum(1)
-        return [Summed(total, Block(names, by_group=bool(self._groups)), flags), *self._tables]
+        return [Summed(total, Block(slots, by_group=bool(self._groups))), *self._indexed]
 
     @property
     def _group_count(self) -> Tensor:
@@ -92,28 +88,23 @@ class Summer:
             else per_sample
         )
 
-    def _table(self, table: Table, rows: Rows, prefix: str) -> Summed:
+    def _by_index(self, index: Index, slots: Sequence[Slot], rows: Rows) -> Summed:
         b = self._b
-        columns = [column.of(rows) for column in table.columns]
-        counts = not self._weights and all(column.dtype == BOOL for column in columns)
+        columns = [term(slot.key, rows).astype(DOUBLE) for slot in slots]
         if self._weights:
-            weights = self._for_each_row(self._weights)
-            columns = [_weighed(column.astype(DOUBLE), weights) for column in columns]
-        columns = [column.astype(DOUBLE).reshape(-1, 1) for column in columns]
-        names = [prefix + column.name for column in table.columns]
-        index, size = table.index(rows), table.size(rows)
-        by_group = bool(self._groups) and table != CONFUSION
-        if table == CONFUSION and not (
-            isinstance(size, int) and size <= LARGEST_DENSE_CONFUSION**2
-        ):
-            pairs = b.concatenate([index.astype(DOUBLE).reshape(-1, 1), *columns], 1)
-            return Summed(pairs, Block(names, is_table=True, listed=True))
-        if self._groups and by_group:
-            index, size = self._for_each_row(self._groups) * size + index, self._group_count * size
-        total = self._scatter(index.reshape(-1), b.concatenate(columns, 1), size)
-        return Summed(
-            total, Block(names, is_table=True, by_group=by_group), names if counts else ()
-        )
+            columns = [_weighed(column, self._for_each_row(self._weights)) for column in columns]
+        columns = [column.reshape(-1, 1) for column in columns]
+        places = entries(index, rows)
+        size = functools.reduce(operator.mul, index.shape(rows.classes))
+        is_matrix = index == Index.LABEL_AND_PREDICTION
+        if is_matrix and not (isinstance(size, int) and size <= _MOST_DENSE_CELLS):
+            pairs = b.concatenate([places.astype(DOUBLE).reshape(-1, 1), *columns], 1)
+            return Summed(pairs, Block(slots, listed=True))
+        groups = None if is_matrix else self._groups
+        if groups:
+            places, size = self._for_each_row(groups) * size + places, self._group_count * size
+        total = self._scatter(places.reshape(-1), b.concatenate(columns, 1), size)
+        return Summed(total, Block(slots, by_group=bool(groups)))
 
     def _scatter(self, index: Tensor, values: Tensor, size: int | Tensor) -> Tensor:
         """Always float64 and with a shape source, so that one portable function serves them all."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,16 +80,6 @@ class Builder:
         if key not in self._constants:
             self._constants[key] = self.op("Constant", dtype=dtype, value=ir.Tensor(array))
         return self._constants[key]
-
-    def nodes_for(self, outputs: Iterable[Tensor]) -> list[ir.Node]:
-        """The nodes that `outputs` depend on, in order."""
-        needed = {tensor.value for tensor in outputs}
-        kept = []
-        for node in reversed(self.nodes):
-            if not needed.isdisjoint(node.outputs):
-                needed.update(value for value in node.inputs if value is not None)
-                kept.append(node)
-        return kept[::-1]
 
     def ints(self, *items: int | Tensor) -> Tensor:
         """A vector of numbers and of int64 vectors."""

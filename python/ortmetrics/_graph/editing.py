@@ -5,7 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import RemoveUnusedFunctionsPass, RemoveUnusedNodesPass
+from onnx_ir.passes.common import (
+    RemoveInitializersFromInputsPass,
+    RemoveUnusedFunctionsPass,
+    RemoveUnusedNodesPass,
+)
 
 from ortmetrics._errors import ModelError
 from ortmetrics._graph.builder import Builder, Tensor
@@ -75,8 +79,7 @@ def drop_unused_inputs(model: ir.Model) -> None:
 def raise_ir_version(model: ir.Model, version: int) -> None:
     if model.ir_version < 4:
         # Up to version 3 every weight is listed as an input. Later, that makes it variable.
-        for value in [value for value in model.graph.inputs if value.is_initializer()]:
-            model.graph.inputs.remove(value)
+        RemoveInitializersFromInputsPass()(model)
     model.ir_version = max(model.ir_version, version)
 
 
@@ -114,15 +117,12 @@ def take_branch_without_cache(graph: ir.Graph) -> None:
         for weight in weights:
             graph.register_initializer(weight)
         graph.insert_before(node, nodes)
-        for old, new in zip(node.outputs, results, strict=True):
-            link = ir.node("Identity", [new])
-            graph.insert_before(node, link)
-            name, result = old.name, link.outputs[0]
-            result.type, result.shape = old.type, old.shape
-            old.replace_all_uses_with(result, replace_graph_outputs=True)
-            new.name, old.name, result.name = f"{new.name}/without_cache", "", name
+        links = [ir.node("Identity", [result]) for result in results]
+        for result in set(results):
+            result.name = f"{result.name}/without_cache"
         # The other branch goes too, and must stop counting as a user of the weights.
         for inner in node.attributes["then_branch"].as_graph().all_nodes():
             for position in range(len(inner.inputs)):
                 inner.replace_input_with(position, None)
-        graph.remove(node, safe=True)
+        linked = [link.outputs[0] for link in links]
+        ir.convenience.replace_nodes_and_values(graph, node, [node], links, node.outputs, linked)

@@ -1,163 +1,72 @@
-"""Every metric: the per-row facts it needs, how they are summed, and how sums become a value."""
+"""Every metric: the sums that it needs, and how they become its value."""
 
 import dataclasses
-import math
+import functools
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from ortmetrics._errors import OptionError, listing
-from ortmetrics._metrics.rows import Array, Rows
-from ortmetrics.reference import BAD_LABEL_RANK, NAN_RANK
+from ortmetrics._metrics import sums
+from ortmetrics._metrics.rows import Array
+from ortmetrics._metrics.sums import PREDICTED, ROWS, SUPPORT, TRUE_POSITIVES, Sum, Sums
+from ortmetrics._metrics.terms import facts_for
 
-CALIBRATION_BINS = 15
-CURVE_LENGTH = 20
 LARGEST_K = 2**32
-
-Sums = Mapping[str, Array]
-
-
-@dataclasses.dataclass(frozen=True)
-class Term:
-    """One number, summed over the rows."""
-
-    name: str
-    of: Callable[[Rows], Array] = dataclasses.field(compare=False)
-    facts: tuple[str, ...] = ()  # beyond the rank
-    weighted: bool = True
-
-
-@dataclasses.dataclass(frozen=True)
-class Table:
-    """Terms summed by an index that each row has."""
-
-    columns: tuple[Term, ...]
-    index: Callable[[Rows], Array] = dataclasses.field(compare=False)
-    size: Callable[[Rows], Any] = dataclasses.field(compare=False)
-    facts: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
 class Metric:
     name: str
-    sums: tuple[Term | Table, ...]
+    sums: tuple[Sum, ...]
     value: Callable[[Sums, Any], Array]
     higher_is_better: bool = True
     scalar: bool = True
-    # For a function of one term's mean over the rows, which is what has an interval.
-    mean_of: Term | None = None
+    # For a function of one sum's mean over the rows, which is what has an interval.
+    mean_of: Sum | None = None
     from_mean: Callable[[Array, Any], Array] = lambda mean, xp: mean
     k: int | None = None  # for topK and errorK
     needs_ranking: bool = False  # it looks past the top prediction
 
     @property
     def facts(self) -> set[str]:
-        return facts_of(self.sums)
+        return facts_for(self.sums)
 
     @property
     def needs_probabilities(self) -> bool:
         return not self.facts.isdisjoint({"nll", "confidence"})
 
 
-def facts_of(sums: Iterable[Term | Table]) -> set[str]:
-    parts = [part for item in sums for part in (item, *getattr(item, "columns", ()))]
-    return {"rank", *(fact for part in parts for fact in part.facts)}
-
-
-ROWS = Term("rows", lambda r: r.scored)
-NAN_ROWS = Term("nan_rows", lambda r: r.facts["rank"] == NAN_RANK, weighted=False)
-BAD_LABELS = Term("bad_labels", lambda r: r.facts["rank"] == BAD_LABEL_RANK, weighted=False)
-NLL = Term("nll", lambda r: r.real("nll"), ("nll",))
-IMPOSSIBLE_ROWS = Term(
-    "impossible_rows", lambda r: r.facts["nll"] > np.finfo(np.float32).max, ("nll",), weighted=False
-)
-OVERRULED_ROWS = Term(
-    "overruled_rows",
-    lambda r: r.usable & (r.facts["above_prediction"] > 0),
-    ("above_prediction",),
-    weighted=False,
-)
-
-
-def hits(k: int) -> Term:
-    return Term(f"hits@{k}", lambda r: r.hit(k))
-
-
-def tied(k: int) -> Term:
-    return Term(f"tied@{k}", lambda r: r.tie_decided(k), ("above", "ties"), weighted=False)
-
-
-def _calibration_bin(r: Rows) -> Array:
-    """Equal bins, open below and closed above. Rows with no confidence go to the first."""
-    doubt = r.xp.where(r.real("confidence") > 1e-9, 1 - r.real("confidence"), 1 - 1e-9)
-    return (CALIBRATION_BINS - 1) - (doubt * CALIBRATION_BINS).astype(np.int64)
-
-
-BY_LABEL = Table(
-    (Term("support", lambda r: r.scored), Term("true_positives", lambda r: r.hit(1))),
-    index=lambda r: r.label,
-    size=lambda r: r.classes,
-)
-BY_PREDICTION = Table(
-    (Term("predicted", lambda r: r.usable),),
-    index=lambda r: r.prediction,
-    size=lambda r: r.classes,
-    facts=("prediction",),
-)
-CONFUSION = Table(
-    (Term("confusion", lambda r: r.usable),),
-    index=lambda r: r.label * r.classes + r.prediction,
-    size=lambda r: r.classes * r.classes,
-    facts=("prediction",),
-)
-CALIBRATION = Table(
-    (
-        Term("bin_rows", lambda r: r.scored),
-        Term("bin_hits", lambda r: r.likeliest_is_right, ("probability_rank",)),
-        Term("bin_confidence", lambda r: r.real("confidence")),
-    ),
-    index=_calibration_bin,
-    size=lambda r: CALIBRATION_BINS,
-    facts=("confidence",),
-)
-BY_RANK = Table(
-    (Term("rank_rows", lambda r: r.hit(CURVE_LENGTH)),),
-    index=lambda r: r.xp.where(r.hit(CURVE_LENGTH), r.facts["rank"], 0),
-    size=lambda r: CURVE_LENGTH,
-)
-
-
-def _mean(name: str, term: Term, *more: Term, **fields: Any) -> Metric:
+def _mean(name: str, key: Sum, *more: Sum, **fields: Any) -> Metric:
     def value(s: Sums, xp: Any) -> Array:
-        return metric.from_mean(s[term.name] / s["rows"], xp)
+        return metric.from_mean(s[key] / s[ROWS], xp)
 
-    metric = Metric(name, (term, *more), value, mean_of=term, **fields)
+    metric = Metric(name, (key, *more), value, mean_of=key, **fields)
     return metric
 
 
+@functools.lru_cache
 def _top(k: int) -> Metric:
-    return _mean(f"top{k}", hits(k), tied(k), k=k, needs_ranking=k > 1)
+    return _mean(f"top{k}", sums.HITS.at(k), sums.TIED.at(k), k=k, needs_ranking=k > 1)
 
 
+@functools.lru_cache
 def _error(k: int) -> Metric:
     return _mean(
         f"error{k}",
-        hits(k),
-        tied(k),
+        *_top(k).sums,
         k=k,
         needs_ranking=k > 1,
         higher_is_better=False,
-        from_mean=lambda m, xp: 1 - m,
+        from_mean=lambda mean, xp: 1 - mean,
     )
 
 
+@functools.lru_cache
 def _ndcg(k: int) -> Metric:
-    def gain(r: Rows) -> Array:
-        return r.xp.where(r.hit(k), math.log(2) / r.xp.log(r.place + 1), 0)
-
-    return _mean(f"ndcg{k}", Term(f"gain@{k}", gain), tied(1), needs_ranking=True)
+    return _mean(f"ndcg{k}", sums.GAIN.at(k), _TIED_FIRST, needs_ranking=True)
 
 
 def _macro(xp: Any, numerator: Array, denominator: Array) -> Array:
@@ -167,58 +76,62 @@ def _macro(xp: Any, numerator: Array, denominator: Array) -> Array:
 
 
 def _f1_parts(s: Sums) -> tuple[Array, Array]:
-    return 2 * s["true_positives"], s["support"] + s["predicted"]
+    return 2 * s[TRUE_POSITIVES], s[SUPPORT] + s[PREDICTED]
 
 
 def _iou_parts(s: Sums) -> tuple[Array, Array]:
-    return s["true_positives"], s["support"] + s["predicted"] - s["true_positives"]
+    return s[TRUE_POSITIVES], s[SUPPORT] + s[PREDICTED] - s[TRUE_POSITIVES]
 
 
 def _per_class(s: Sums, xp: Any) -> dict[str, Array]:
     return {
-        "support": s["support"],
-        "precision": s["true_positives"] / s["predicted"],
-        "recall": s["true_positives"] / s["support"],
+        "support": s[SUPPORT],
+        "precision": s[TRUE_POSITIVES] / s[PREDICTED],
+        "recall": s[TRUE_POSITIVES] / s[SUPPORT],
         "f1": np.divide(*_f1_parts(s)),
         "iou": np.divide(*_iou_parts(s)),
     }
 
 
-_BY_CLASS = (BY_LABEL, BY_PREDICTION, tied(1))
+_TIED_FIRST = sums.TIED.at(1)
+_BY_CLASS = (SUPPORT, TRUE_POSITIVES, PREDICTED, _TIED_FIRST)
 _FAMILIES = {"top": _top, "error": _error, "ndcg": _ndcg}
 _NAMED = {
     metric.name: metric
     for metric in (
-        _mean("mrr", Term("reciprocal_rank", lambda r: 1 / r.place), tied(1), needs_ranking=True),
-        _mean("nll", NLL, IMPOSSIBLE_ROWS, higher_is_better=False),
+        _mean("mrr", sums.RECIPROCAL_RANK, _TIED_FIRST, needs_ranking=True),
+        _mean("nll", sums.NLL, sums.IMPOSSIBLE_ROWS, higher_is_better=False),
         _mean(
             "perplexity",
-            NLL,
-            IMPOSSIBLE_ROWS,
+            sums.NLL,
+            sums.IMPOSSIBLE_ROWS,
             higher_is_better=False,
             from_mean=lambda mean, xp: xp.exp(mean),
         ),
         Metric(
             "ece",
-            (CALIBRATION, tied(1)),
-            lambda s, xp: abs(s["bin_hits"] - s["bin_confidence"]).sum() / s["rows"],
+            (sums.BIN_ROWS, sums.BIN_HITS, sums.BIN_CONFIDENCE, _TIED_FIRST),
+            lambda s, xp: abs(s[sums.BIN_HITS] - s[sums.BIN_CONFIDENCE]).sum() / s[ROWS],
             higher_is_better=False,
         ),
         Metric(
             "balanced_accuracy",
-            (BY_LABEL, tied(1)),
-            lambda s, xp: _macro(xp, s["true_positives"], s["support"]),
+            (SUPPORT, TRUE_POSITIVES, _TIED_FIRST),
+            lambda s, xp: _macro(xp, s[TRUE_POSITIVES], s[SUPPORT]),
         ),
         Metric("f1", _BY_CLASS, lambda s, xp: _macro(xp, *_f1_parts(s))),
         Metric("miou", _BY_CLASS, lambda s, xp: _macro(xp, *_iou_parts(s))),
         Metric("per_class", _BY_CLASS, _per_class, scalar=False),
         Metric(
-            "confusion", (BY_LABEL, CONFUSION, tied(1)), lambda s, xp: s["confusion"], scalar=False
+            "confusion",
+            (SUPPORT, TRUE_POSITIVES, sums.CONFUSION, _TIED_FIRST),
+            lambda s, xp: s[sums.CONFUSION],
+            scalar=False,
         ),
         Metric(
             "curve",
-            (BY_RANK,),
-            lambda s, xp: s["rank_rows"].cumsum() / s["rows"],
+            (sums.RANK_ROWS,),
+            lambda s, xp: s[sums.RANK_ROWS].cumsum() / s[ROWS],
             scalar=False,
             needs_ranking=True,
         ),
@@ -244,6 +157,6 @@ def metrics_named(names: str | Iterable[str]) -> list[Metric]:
     return list({metric.name: metric for metric in metrics}.values())
 
 
-def sums_for(metrics: Iterable[Metric]) -> list[Term | Table]:
+def sums_for(metrics: Iterable[Metric]) -> list[Sum]:
     """Each once, with the row count first."""
-    return list(dict.fromkeys([ROWS, NAN_ROWS, *(item for m in metrics for item in m.sums)]))
+    return list(dict.fromkeys([ROWS, sums.NAN_ROWS, *(key for m in metrics for key in m.sums)]))

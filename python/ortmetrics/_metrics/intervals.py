@@ -7,36 +7,37 @@ import math
 
 from scipy import special
 
-from ortmetrics._metrics.sums import Sums
+from ortmetrics._metrics.sums import ROWS, SAMPLES, UNWEIGHTED_ROWS, Moment, Sum, Sums
 
 _LEVEL = 0.975
+_ROWS_SQUARED = ROWS.with_moment(Moment.SQUARED)
 Interval = tuple[float, float]
 
 
-def mean_interval(sums: Sums, term: str) -> Interval | None:
+def mean_interval(sums: Sums, key: Sum) -> Interval | None:
     """Student's t, with the cluster-robust variance of a ratio of sums."""
-    samples = float(sums["samples"])
-    if samples < 2 or not math.isfinite(variance := _variance(sums, term)):
+    samples = float(sums[SAMPLES])
+    if samples < 2 or not math.isfinite(variance := _variance(sums, key)):
         return None
     margin = special.stdtrit(samples - 1, _LEVEL) * math.sqrt(variance * samples / (samples - 1))
-    mean = sums[term] / sums["rows"]
+    mean = sums[key] / sums[ROWS]
     return float(mean - margin), float(mean + margin)
 
 
-def share_interval(sums: Sums, term: str) -> Interval | None:
+def share_interval(sums: Sums, key: Sum) -> Interval | None:
     """Wilson's, on the number of independent rows that would give the same variance."""
-    rows, samples = float(sums["rows"]), float(sums["samples"])
+    rows, samples = float(sums[ROWS]), float(sums[SAMPLES])
     if rows == 0:
         return None
-    share = min(float(sums[term]) / rows, 1.0)
+    share = min(float(sums[key]) / rows, 1.0)
     z, count = float(special.ndtri(_LEVEL)), rows
-    if not sums["rows^2"] == rows == samples:
+    if not sums[_ROWS_SQUARED] == rows == samples:
         if samples < 2:
             return None
         z = float(special.stdtrit(samples - 1, _LEVEL))
-        count = rows**2 / sums["rows^2"]  # as if each sample's rows were all alike
-        if (variance := _variance(sums, term) * samples / (samples - 1)) > 0 and 0 < share < 1:
-            count = min(share * (1 - share) / variance, sums.get("unweighted_rows", rows))
+        count = rows**2 / sums[_ROWS_SQUARED]  # as if each sample's rows were all alike
+        if (variance := _variance(sums, key) * samples / (samples - 1)) > 0 and 0 < share < 1:
+            count = min(share * (1 - share) / variance, sums.get(UNWEIGHTED_ROWS, rows))
     centre = (share + z**2 / (2 * count)) / (1 + z**2 / count)
     margin = (
         z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2) / (1 + z**2 / count)
@@ -53,9 +54,10 @@ def mcnemar(lost: int, gained: int) -> float:
     )
 
 
-def _variance(sums: Sums, term: str) -> float:
-    rows, total = float(sums["rows"]), float(sums[term])
+def _variance(sums: Sums, key: Sum) -> float:
+    rows, total = float(sums[ROWS]), float(sums[key])
     mean = total / rows
-    squares = float(sums[f"{term}^2"]) - 2 * mean * float(sums[f"{term}*rows"])
-    residual = squares + mean * mean * float(sums["rows^2"])
+    squares = float(sums[key.with_moment(Moment.SQUARED)])
+    products = float(sums[key.with_moment(Moment.TIMES_ROWS)])
+    residual = squares - 2 * mean * products + mean * mean * float(sums[_ROWS_SQUARED])
     return max(residual, 0.0) / rows**2 if math.isfinite(residual) else math.nan

@@ -13,7 +13,7 @@ from ortmetrics._model import classical, lineage
 from ortmetrics._model.label_output import LabelOutput, label_of_classifier
 from ortmetrics._model.label_ranking import with_ranking
 from ortmetrics._model.options import OutputOptions
-from ortmetrics._model.scores import Scores, dims_of, read_ids, read_scores
+from ortmetrics._model.scores import ScoreOutput, dims_of, read_ids, read_scores
 
 _ACROSS_CLASSES = {"ReduceMax", "ReduceMin", "ReduceSum", "ReduceMean", "ReduceLogSumExp", "TopK"}
 # After these, a position need not be the same class, or the same row.
@@ -27,14 +27,14 @@ def follows_our_rule(chooser: ir.Node) -> bool:
     return chooser.op_type == "ArgMax" and not chooser.attributes.get_int("select_last_index")
 
 
-def scores_behind(model: ir.Model, chooser: ir.Node, options: OutputOptions) -> Scores:
+def scores_behind(model: ir.Model, chooser: ir.Node, options: OutputOptions) -> ScoreOutput:
     assert chooser.inputs[0] is not None
     axis = chooser.attributes.get_int("axis", 0 if chooser.op_type == "ArgMax" else -1)
     scores = read_scores(model, chooser.inputs[0], axis, options.get("scores"))
     return dataclasses.replace(scores, is_chosen_from=True)
 
 
-def label_for(scores: Scores, labels: list[LabelOutput]) -> LabelOutput | None:
+def label_for(scores: ScoreOutput, labels: list[LabelOutput]) -> LabelOutput | None:
     related = [
         label
         for label in labels
@@ -48,7 +48,7 @@ def label_for(scores: Scores, labels: list[LabelOutput]) -> LabelOutput | None:
     return label_of_classifier(scores.value)
 
 
-def label_alone(model: ir.Model, label: LabelOutput, options: OutputOptions) -> Scores:
+def label_alone(model: ir.Model, label: LabelOutput, options: OutputOptions) -> ScoreOutput:
     assert label.evidence is not None
     if follows_our_rule(label.decider):
         return with_label(model, scores_behind(model, label.decider, options), label, options)
@@ -59,8 +59,8 @@ def label_alone(model: ir.Model, label: LabelOutput, options: OutputOptions) -> 
 
 
 def with_label(
-    model: ir.Model, scores: Scores, label: LabelOutput, options: OutputOptions
-) -> Scores:
+    model: ir.Model, scores: ScoreOutput, label: LabelOutput, options: OutputOptions
+) -> ScoreOutput:
     if len(scores.row_dims) > 1:
         return _with_label_for_each_position(model, scores, label, options)
     if _takes_lowest_of(label, scores) and "scores" not in options:  # they are distances
@@ -92,7 +92,9 @@ def with_label(
     return with_ranking(model, scores, label, decisions)
 
 
-def _shaped_for(model: ir.Model, scores: Scores, label: LabelOutput, ids: list[Any]) -> Scores:
+def _shaped_for(
+    model: ir.Model, scores: ScoreOutput, label: LabelOutput, ids: list[Any]
+) -> ScoreOutput:
     """The shapes are declared too, for a graft that drops the outputs which show them."""
     rows = scores.dims[0]
     scores = dataclasses.replace(scores, class_ids=ids, is_chosen_from=True)
@@ -100,7 +102,7 @@ def _shaped_for(model: ir.Model, scores: Scores, label: LabelOutput, ids: list[A
         witness = label.evidence or scores.value
         if witness.shape is None and not classical.is_classical(model):
             witness.type, witness.shape = scores.value.type, ir.Shape([None] * len(scores.dims))
-        return Scores(witness, "label", (rows, len(ids)), 1, None, ids, is_chosen_from=True)
+        return ScoreOutput(witness, "label", (rows, len(ids)), 1, None, ids, is_chosen_from=True)
     if scores.width is None and len(scores.dims) == 2:
         scores = dataclasses.replace(scores, dims=(rows, len(ids)))
         scores.value.shape = ir.Shape(scores.dims)
@@ -108,8 +110,8 @@ def _shaped_for(model: ir.Model, scores: Scores, label: LabelOutput, ids: list[A
 
 
 def _with_label_for_each_position(
-    model: ir.Model, scores: Scores, label: LabelOutput, options: OutputOptions
-) -> Scores:
+    model: ir.Model, scores: ScoreOutput, label: LabelOutput, options: OutputOptions
+) -> ScoreOutput:
     """Tokens and pixels are many, so what the label is chosen from is scored in their place."""
     is_named = "output" in options
     if "threshold" in options or (label.evidence is not None and _is_regrouped(label, scores)):
@@ -124,12 +126,12 @@ def _with_label_for_each_position(
     return dataclasses.replace(scores, class_ids=ids or None, is_chosen_from=True)
 
 
-def _as_ids(model: ir.Model, label: LabelOutput, scores: Scores) -> Scores:
+def _as_ids(model: ir.Model, label: LabelOutput, scores: ScoreOutput) -> ScoreOutput:
     keeps_class_axis = len(dims_of(label.output) or ()) == len(scores.dims)
     return read_ids(model, label.output, None, scores.axis if keeps_class_axis else None)
 
 
-def _ops_after(scores: Scores, label: LabelOutput) -> set[str]:
+def _ops_after(scores: ScoreOutput, label: LabelOutput) -> set[str]:
     """Those that lead to the label's evidence, and not to the scores."""
     own = lineage.ancestors(scores.value)
     values = lineage.ancestors(label.evidence) - own if label.evidence else set()
@@ -137,11 +139,11 @@ def _ops_after(scores: Scores, label: LabelOutput) -> set[str]:
     return {node.op_type for node in nodes if node}
 
 
-def _is_regrouped(label: LabelOutput, scores: Scores) -> bool:
+def _is_regrouped(label: LabelOutput, scores: ScoreOutput) -> bool:
     return not _REGROUPING.isdisjoint(_ops_after(scores, label))
 
 
-def _is_a_flag(label: LabelOutput, scores: Scores) -> bool:
+def _is_a_flag(label: LabelOutput, scores: ScoreOutput) -> bool:
     """A yes or no about the scores, such as whether the model is sure, and no class."""
     if not label.is_comparison:
         return False
@@ -150,7 +152,7 @@ def _is_a_flag(label: LabelOutput, scores: Scores) -> bool:
     )
 
 
-def _takes_lowest_of(label: LabelOutput, scores: Scores) -> bool:
+def _takes_lowest_of(label: LabelOutput, scores: ScoreOutput) -> bool:
     picks_lowest = label.decider.op_type in ("ArgMin", "TopK") and not label.takes_highest
     if label.evidence is None or not picks_lowest:
         return False
@@ -168,7 +170,7 @@ def _given_values(options: OutputOptions, label: LabelOutput) -> list[Any] | Non
     return [int(name) for name in given] if are_numbers else None
 
 
-def _is_plain_argmax(label: LabelOutput, scores: Scores) -> bool:
+def _is_plain_argmax(label: LabelOutput, scores: ScoreOutput) -> bool:
     """Then our own prediction is the label already."""
     if label.evidence is None or not follows_our_rule(label.decider):
         return False
@@ -177,7 +179,7 @@ def _is_plain_argmax(label: LabelOutput, scores: Scores) -> bool:
 
 
 def _only_the_label_counts(
-    model: ir.Model, scores: Scores, label: LabelOutput, classes: int
+    model: ir.Model, scores: ScoreOutput, label: LabelOutput, classes: int
 ) -> bool:
     if classical.gives_pairwise_scores(label.decider) or scores.classes != classes:
         return True

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from ortmetrics._graph.builder import Builder, Tensor
 from ortmetrics._model.lineage import MATRIX_PRODUCTS, source_of
-from ortmetrics._model.scores import Scores
+from ortmetrics._model.scores import ScoreOutput
 
 _OLDEST_OPSET = 11
 _SOFTMAXES = {"Softmax", "LogSoftmax"}
@@ -48,7 +48,7 @@ class Head:
         return rows.reshape(-1, self.classes)
 
 
-def find_head(scores: Scores, opset: int) -> Head | None:
+def find_head(scores: ScoreOutput, opset: int) -> Head | None:
     if scores.form != "scores" or scores.axis != len(scores.dims) - 1 or opset < _OLDEST_OPSET:
         return None
     if scores.label:  # it is decided from the whole scores

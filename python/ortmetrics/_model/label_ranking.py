@@ -10,12 +10,12 @@ from ortmetrics._graph import editing
 from ortmetrics._graph.builder import BOOL, DOUBLE, FLOAT, INT64, Tensor
 from ortmetrics._model import classical
 from ortmetrics._model.label_output import LabelOutput
-from ortmetrics._model.scores import Scores
+from ortmetrics._model.scores import ScoreOutput
 
 
 def with_ranking(
-    model: ir.Model, scores: Scores, label: LabelOutput, decisions: list[Any]
-) -> Scores:
+    model: ir.Model, scores: ScoreOutput, label: LabelOutput, decisions: list[Any]
+) -> ScoreOutput:
     """The ranking is [rows, classes]. The other classes follow in the order of the deciding scores.
 
     A row is NaN where the model's scores have a NaN, or where its label is none of the classes.

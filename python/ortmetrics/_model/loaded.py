@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from ortmetrics._graph import editing, storage
+from ortmetrics._graph import editing, model_files
 from ortmetrics._inputs import Input
 from ortmetrics._model import classical, lineage
 from ortmetrics._model.categories import categories_of
@@ -14,15 +14,15 @@ from ortmetrics._side_files import SideFiles
 
 
 class LoadedModel:
-    def __init__(self, source: storage.Model, to_run: bool = True) -> None:
+    def __init__(self, source: model_files.Model, to_run: bool = True) -> None:
         """A model that is only grafted needs no weights, and gets no identity."""
-        proto, self.path, self.checksum = storage.read_model(source)
+        proto, self.path, self.checksum = model_files.read_model(source)
         proto = editing.with_usable_opset(proto)
-        (storage.pin_weights if to_run else storage.confine_weights)(proto, self.path)
+        (model_files.pin_weights if to_run else model_files.confine_weights)(proto, self.path)
         self.files = SideFiles(self.path)
-        for file in storage.files_of(proto, self.path):
+        for file in model_files.files_of(proto, self.path):
             self.files.reads.add(file)
-        self.ir = storage.to_ir(proto)
+        self.ir = model_files.to_ir(proto)
         if self.path and not to_run:  # a class list can be among the weights
             ir.external_data.set_base_dir(self.ir.graph, self.path.parent)
 

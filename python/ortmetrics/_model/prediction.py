@@ -21,7 +21,14 @@ from ortmetrics._model.label_output import (
     traced_label,
 )
 from ortmetrics._model.options import OutputOptions
-from ortmetrics._model.scores import ID_TYPES, SCORE_TYPES, Scores, dims_of, read_ids, read_scores
+from ortmetrics._model.scores import (
+    ID_TYPES,
+    SCORE_TYPES,
+    ScoreOutput,
+    dims_of,
+    read_ids,
+    read_scores,
+)
 
 EMBEDDING_NAME = re.compile(r"hidden_state|embed|pooler|(cls|class)_?token", re.IGNORECASE)
 
@@ -34,7 +41,7 @@ def find_scores(
     largest_k: int | None,
     stored_label: str | None = None,
     stored_ids: list[Any] | None = None,
-) -> Scores:
+) -> ScoreOutput:
     """Class ids give way to the scores they were chosen from, unless they list the best
     `largest_k` classes and no more is wanted.
 
@@ -66,7 +73,7 @@ def find_scores(
     return dataclasses.replace(scores, class_ids=listed if listed and fits else None)
 
 
-def _refuse_unexplained_ids(graph: ir.Graph, scores: Scores) -> None:
+def _refuse_unexplained_ids(graph: ir.Graph, scores: ScoreOutput) -> None:
     """Integers that are made from the scores may be a label, by a rule that we cannot read."""
     source = lineage.before_softmax(scores.value)
     for output in graph.outputs:
@@ -139,7 +146,7 @@ def _chooser_of(value: ir.Value) -> ir.Node | None:
     return node if chooses else None
 
 
-def _ids_are_scored(ids: Scores, chooser: ir.Node, largest_k: int | None) -> bool:
+def _ids_are_scored(ids: ScoreOutput, chooser: ir.Node, largest_k: int | None) -> bool:
     is_ordered = ids.width == 1 or chooser.attributes.get_int("sorted") != 0
     if not follows_our_rule(chooser):
         if not is_ordered:

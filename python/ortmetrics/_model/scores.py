@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 
 from ortmetrics._errors import ModelError, OptionError, listing
-from ortmetrics._graph import storage
+from ortmetrics._graph import model_files
 from ortmetrics._inputs import Dim
 from ortmetrics._model import classical, lineage
 from ortmetrics._model.label_output import LabelOutput
@@ -24,7 +24,7 @@ Form = Literal["scores", "binary", "ids", "label"]
 
 
 @dataclasses.dataclass(frozen=True)
-class Scores:
+class ScoreOutput:
     value: ir.Value
     form: Form
     dims: tuple[Dim, ...]
@@ -104,7 +104,7 @@ class Scores:
 
 def read_scores(
     model: ir.Model, value: ir.Value, axis: int | None, kind: ScoreKind | None
-) -> Scores:
+) -> ScoreOutput:
     """`axis` and `kind` are inferred unless they are given."""
     dims, opset = _dims_of(model, value), model.opset_imports[""]
     if value.dtype in ID_TYPES:
@@ -119,7 +119,7 @@ def read_scores(
         kind = classical.score_kind(value, binary)
     elif kind is None:
         kind = lineage.score_kind(value, dims, axis, opset)
-    scores = Scores(value, "binary" if binary else "scores", dims, axis, kind)
+    scores = ScoreOutput(value, "binary" if binary else "scores", dims, axis, kind)
     sizes = [getattr(ir.convenience.get_const_tensor(v), "size", 1) for v in scores.scaling]
     if scores.is_integer and any(size != 1 for size in sizes):
         raise ModelError(
@@ -129,7 +129,9 @@ def read_scores(
     return scores
 
 
-def read_ids(model: ir.Model, value: ir.Value, chooser: ir.Node | None, axis: int | None) -> Scores:
+def read_ids(
+    model: ir.Model, value: ir.Value, chooser: ir.Node | None, axis: int | None
+) -> ScoreOutput:
     dims = _dims_of(model, value)
     if axis is not None:
         axis = _checked_axis(value, dims, axis)
@@ -140,7 +142,7 @@ def read_ids(model: ir.Model, value: ir.Value, chooser: ir.Node | None, axis: in
         axis = kept if dims[kept] == 1 else None
     if axis is not None and axis != len(dims) - 1 and dims[axis] != 1:
         raise ModelError(f"the ids in {value.name!r} must be listed along its last axis")
-    return Scores(value, "ids", dims, axis, None, is_chosen_from=chooser is not None)
+    return ScoreOutput(value, "ids", dims, axis, None, is_chosen_from=chooser is not None)
 
 
 def dims_of(value: ir.Value) -> tuple[Dim, ...] | None:
@@ -154,7 +156,7 @@ def _dims_of(model: ir.Model, value: ir.Value) -> tuple[Dim, ...]:
     if value.shape is None or value.dtype is None:
         _infer_from_neighbours(value)
     if value.shape is None or value.dtype is None:
-        inferred = onnx.shape_inference.infer_shapes(storage.to_proto(model)).graph
+        inferred = onnx.shape_inference.infer_shapes(model_files.to_proto(model)).graph
         for info in (*inferred.value_info, *inferred.output):
             if info.name == value.name and info.type.HasField("tensor_type"):
                 ir.serde.deserialize_value_info_proto(info, value)

@@ -11,7 +11,7 @@ from ortmetrics._errors import OptionError
 from ortmetrics._ops import arrays
 from ortmetrics._ops.arrays import Array
 from ortmetrics._ops.domain import IGNORED_RANK, MAX_TOP_KS
-from ortmetrics._ops.nodes import FLOAT, INT64, Built, Input, Shape, make_node
+from ortmetrics._ops.nodes import FLOAT, INT64, Built, Operand, Shape, make_node
 
 if TYPE_CHECKING:
     from ortmetrics._ops.body import Body, Tensor
@@ -24,8 +24,8 @@ class Accuracy(NamedTuple):
 
 
 def build(
-    scores: Input,
-    labels: Input,
+    scores: Operand,
+    labels: Operand,
     outputs: Sequence[str] = ("accuracy", "correct", "total"),
     *,
     top_k: int | Sequence[int] = 1,

@@ -8,15 +8,15 @@ from numpy.typing import ArrayLike
 
 from ortmetrics._ops import arrays
 from ortmetrics._ops.accuracy import Accuracy, counted
-from ortmetrics._ops.nodes import FLOAT, INT64, Built, Input, Shape, make_node
+from ortmetrics._ops.nodes import FLOAT, INT64, Built, Operand, Shape, make_node
 
 if TYPE_CHECKING:
     from ortmetrics._ops.body import Body, Tensor
 
 
 def build(
-    indices: Input,
-    labels: Input,
+    indices: Operand,
+    labels: Operand,
     outputs: Sequence[str] = ("accuracy", "correct", "total"),
     *,
     ignore_index: int = -100,

@@ -40,8 +40,8 @@ class Body(Builder):
     def count(self, mask: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
         return mask.astype(INT64).sum(axis, keepdims)
 
-    def scores(self, position: int) -> "Scores":
-        return Scores(self, position)
+    def scores(self, position: int) -> "Slab":
+        return Slab(self, position)
 
     def ranked(self, ignores: bool = True) -> "Ranked":
         return Ranked(self, ignores)
@@ -57,7 +57,7 @@ class Body(Builder):
         return [self.where(poisoned, np.nan, share), *counts]
 
 
-class Scores:
+class Slab:
     """An input as [outer, classes, inner]. Per-row values are [outer, 1, inner]."""
 
     def __init__(self, body: Body, position: int = 0) -> None:
@@ -97,7 +97,7 @@ class Scores:
         return half - body.log(total).astype(half.dtype) * 0.5
 
 
-class Ranked(Scores):
+class Ranked(Slab):
     def __init__(self, body: Body, ignores: bool = True) -> None:
         super().__init__(body)
         labels = body.inputs[1].astype(INT64).reshape(self.outer, 1, self.inner)

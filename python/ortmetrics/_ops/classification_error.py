@@ -10,15 +10,15 @@ from ortmetrics._ops import arrays
 from ortmetrics._ops.accuracy import check_top_k, top_k_array
 from ortmetrics._ops.arrays import Array
 from ortmetrics._ops.domain import NAN_RANK
-from ortmetrics._ops.nodes import FLOAT, Built, Input, make_node, row_shape
+from ortmetrics._ops.nodes import FLOAT, Built, Operand, make_node, row_shape
 
 if TYPE_CHECKING:
     from ortmetrics._ops.body import Body, Tensor
 
 
 def build(
-    scores: Input,
-    labels: Input,
+    scores: Operand,
+    labels: Operand,
     outputs: Sequence[str] = ("error",),
     *,
     top_k: int = 1,

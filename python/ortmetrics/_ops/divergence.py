@@ -10,7 +10,7 @@ from ortmetrics._errors import DataError
 from ortmetrics._ops import arrays
 from ortmetrics._ops.arrays import Array
 from ortmetrics._ops.domain import ScoreKind, check_kind
-from ortmetrics._ops.nodes import BOOL, FLOAT, Built, Input, make_node, row_shape
+from ortmetrics._ops.nodes import BOOL, FLOAT, Built, Operand, make_node, row_shape
 
 if TYPE_CHECKING:
     from ortmetrics._ops.body import Body, Tensor
@@ -22,8 +22,8 @@ class Divergence(NamedTuple):
 
 
 def build(
-    reference: Input,
-    candidate: Input,
+    reference: Operand,
+    candidate: Operand,
     outputs: Sequence[str] = ("kl", "agree"),
     *,
     kind: ScoreKind = "logits",

@@ -8,18 +8,18 @@ from numpy.typing import ArrayLike
 
 from ortmetrics._ops import arrays
 from ortmetrics._ops.arrays import Array
-from ortmetrics._ops.nodes import BOOL, Built, Input, make_node, row_shape
+from ortmetrics._ops.nodes import BOOL, Built, Operand, make_node, row_shape
 
 if TYPE_CHECKING:
     from ortmetrics._ops.body import Body, Tensor
 
 
 def build(
-    scores: Input,
-    targets: Input,
+    scores: Operand,
+    targets: Operand,
     outputs: Sequence[str] = ("in_top_k",),
     *,
-    k: int | Input,
+    k: int | Operand,
     axis: int = -1,
     name: str = "InTopK",
 ) -> Built:
@@ -48,7 +48,7 @@ def build(
         ['scores', 'targets', 'k']
     """
     inputs, attributes = [scores, targets], {"axis": axis}
-    if isinstance(k, Input):
+    if isinstance(k, Operand):
         inputs.append(k)
     else:
         attributes["k"] = k

@@ -16,7 +16,7 @@ from ortmetrics._ops.domain import (
     ScoreKind,
     check_kind,
 )
-from ortmetrics._ops.nodes import FLOAT, INT64, Built, Input, make_node, row_shape
+from ortmetrics._ops.nodes import FLOAT, INT64, Built, Operand, make_node, row_shape
 
 if TYPE_CHECKING:
     from ortmetrics._ops.body import Body, Tensor
@@ -31,8 +31,8 @@ class LabelStats(NamedTuple):
 
 
 def build(
-    scores: Input,
-    labels: Input,
+    scores: Operand,
+    labels: Operand,
     outputs: Sequence[str] = ("rank", "ties", "prediction", "nll", "confidence"),
     *,
     kind: ScoreKind = "logits",

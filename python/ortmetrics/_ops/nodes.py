@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from ortmetrics._graph.builder import Tensor
 
-Input = str | ValueInfoProto
+Operand = str | ValueInfoProto
 Shape = list[int | str | None] | None
 
 BOOL, FLOAT, INT64 = TensorProto.BOOL, TensorProto.FLOAT, TensorProto.INT64
@@ -27,14 +27,14 @@ class Built(NamedTuple):
     outputs: list[ValueInfoProto]
 
 
-def shape_of(value: Input) -> Shape:
+def shape_of(value: Operand) -> Shape:
     if isinstance(value, str) or not value.type.tensor_type.HasField("shape"):
         return None
     dims = value.type.tensor_type.shape.dim
     return [dim.dim_value if dim.HasField("dim_value") else dim.dim_param or None for dim in dims]
 
 
-def row_shape(scores: Input, axis: int) -> Shape:
+def row_shape(scores: Operand, axis: int) -> Shape:
     shape = shape_of(scores)
     if shape is not None:
         if not -len(shape) <= axis < len(shape):
@@ -46,7 +46,7 @@ def row_shape(scores: Input, axis: int) -> Shape:
 def make_node(
     op: str,
     name: str,
-    inputs: Sequence[Input],
+    inputs: Sequence[Operand],
     outputs: Sequence[str],
     declared: Sequence[tuple[int, Shape]],
     attributes: dict[str, Any],

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from ortmetrics._graph.builder import DOUBLE, FLOAT, INT64, Tensor
-from ortmetrics._graph.editing import raise_ir_version
+from ortmetrics._graph.editing import prune, raise_ir_version
 from ortmetrics._ops import (
     accuracy,
     accuracy_from_indices,
@@ -90,9 +90,10 @@ def _function(op: str, form: Form, opset: int, callers: list[ir.Node]) -> ir.Fun
     graph = ir.Graph(
         [tensor.value for tensor in body.inputs],
         [tensor.value for tensor in outputs],
-        nodes=body.nodes_for(outputs),
+        nodes=body.nodes,
         opset_imports={"": opset},
     )
+    prune(ir.Model(graph, ir_version=_FUNCTIONS_IR_VERSION))
     for node in callers:  # onnx.reference does not apply a function's own defaults
         for name in sorted(body.defaults.keys() - node.attributes.keys()):
             node.attributes[name] = ir.AttrInt64(name, body.defaults[name])

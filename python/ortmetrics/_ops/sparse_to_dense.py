@@ -11,18 +11,18 @@ from ortmetrics._errors import DataError, OptionError
 from ortmetrics._ops import arrays
 from ortmetrics._ops.arrays import Array
 from ortmetrics._ops.domain import POISON
-from ortmetrics._ops.nodes import Built, Input, make_node, shape_of
+from ortmetrics._ops.nodes import Built, Operand, make_node, shape_of
 
 if TYPE_CHECKING:
     from ortmetrics._ops.body import Body, Tensor
 
 
 def build(
-    indices: Input,
+    indices: Operand,
     values: ValueInfoProto,
     outputs: Sequence[str] = ("dense",),
     *,
-    shape_source: Input | None = None,
+    shape_source: Operand | None = None,
     output_first_dim: int = 0,
     deterministic: bool = True,
     wait: bool = True,

@@ -1,28 +1,25 @@
 """A report as one page that needs no network and runs no script."""
 
-from __future__ import annotations
-
 import base64
 import io
 import warnings
 from importlib import resources
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ortmetrics._errors import import_extra, printable
+from ortmetrics._metrics import sums
 from ortmetrics._results import tables
 from ortmetrics._results.names import shortened
-
-if TYPE_CHECKING:
-    from ortmetrics._results.report import Report
+from ortmetrics._results.scorecard import Scorecard
 
 _INK = "#2563eb"
 _LARGEST_FULL_PLOT = 40  # classes
 _LONGEST_TICK = 16
 
 
-def render(report: Report) -> str:
+def render(report: Scorecard) -> str:
     jinja = import_extra("jinja2", "html")
     source = resources.files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
     plots = {"confusion": _confusion, "curve": _curve, "ece": _calibration}
@@ -36,7 +33,7 @@ def render(report: Report) -> str:
     )
 
 
-def _drawn(plot: Any, report: Report) -> tuple[str, str]:
+def _drawn(plot: Any, report: Scorecard) -> tuple[str, str]:
     """The plot's title, and its SVG as a data address."""
     matplotlib, figures = (
         import_extra(name, "html") for name in ("matplotlib", "matplotlib.figure")
@@ -53,8 +50,8 @@ def _drawn(plot: Any, report: Report) -> tuple[str, str]:
     return title, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
-def _confusion(axes: Any, report: Report) -> str:
-    matrix, support = report.sums["confusion"], report.sums["support"]
+def _confusion(axes: Any, report: Scorecard) -> str:
+    matrix, support = report.sums[sums.CONFUSION], report.sums[sums.SUPPORT]
     whole = len(support) <= _LARGEST_FULL_PLOT
     classes = list(range(len(support)) if whole else tables.worst_classes(report))
     image = axes.imshow(
@@ -71,7 +68,7 @@ def _confusion(axes: Any, report: Report) -> str:
     return "Confusion matrix" if whole else "Confusion among the worst classes"
 
 
-def _tick_labels(report: Report, classes: list[int]) -> list[str]:
+def _tick_labels(report: Scorecard, classes: list[int]) -> list[str]:
     """A plot has no room for whole names, so those that would look alike get their position."""
     label = tables.class_labels(report)
     names = [shortened(label(position), _LONGEST_TICK).strip() for position in classes]
@@ -81,8 +78,8 @@ def _tick_labels(report: Report, classes: list[int]) -> list[str]:
     ]
 
 
-def _curve(axes: Any, report: Report) -> str:
-    curve = report["curve"].value[: len(report.sums.get("support", ())) or None]
+def _curve(axes: Any, report: Scorecard) -> str:
+    curve = report["curve"].value[: len(report.sums.get(sums.SUPPORT, ())) or None]
     axes.plot(range(1, len(curve) + 1), curve, "o-", color=_INK, markersize=4)
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.set(xlabel="k", ylabel="accuracy")
@@ -90,9 +87,9 @@ def _curve(axes: Any, report: Report) -> str:
     return "Top-k accuracy"
 
 
-def _calibration(axes: Any, report: Report) -> str:
-    rows = report.sums["bin_rows"]
-    confidence, accuracy = (report.sums[name] / rows for name in ("bin_confidence", "bin_hits"))
+def _calibration(axes: Any, report: Scorecard) -> str:
+    rows = report.sums[sums.BIN_ROWS]
+    confidence, accuracy = (report.sums[key] / rows for key in (sums.BIN_CONFIDENCE, sums.BIN_HITS))
     edges = np.linspace(0, 1, len(rows) + 1)
     axes.stairs(rows / rows.sum(), edges, fill=True, color="#cbd5e1", label="share of rows")
     axes.plot([0, 1], [0, 1], "--", color="#64748b", linewidth=1, label="perfectly calibrated")

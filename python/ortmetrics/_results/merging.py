@@ -1,19 +1,18 @@
-"""Which results may be added: those of one model, scored in one way."""
+"""Adds results, if they are of one model, scored in one way."""
 
-from __future__ import annotations
-
+import dataclasses
 import reprlib
-from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ortmetrics._errors import DataError, printable
-from ortmetrics._metrics.definitions import Metric, Term, sums_for
-from ortmetrics._metrics.sums import Sums
-
-if TYPE_CHECKING:
-    from ortmetrics._results.report import Run
+from ortmetrics._metrics.definitions import metric_named, sums_for
+from ortmetrics._metrics.sums import OVERRULED_ROWS, Sum, Sums, add_sums
+from ortmetrics._results.completeness import check_scorecard
+from ortmetrics._results.run import Run
+from ortmetrics._results.scorecard import Scorecard
 
 # Settings that cannot change a result, and so may differ between shards.
 _INCIDENTAL = {"limit", "head", "chunk_rows", "tokenizer", "resized", "threads"}
@@ -28,33 +27,59 @@ _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120
 _brief.maxdict = _brief.maxlist = 12
 
+_Card = TypeVar("_Card", bound=Scorecard)
 
-def check_alike(a: Run, b: Run) -> None:
+
+def merged(a: _Card, b: _Card) -> _Card:
+    if set(a) != set(b):
+        raise DataError(f"cannot merge results with different metrics: {list(a)} and {list(b)}")
+    run = _merged_run(a.run, b.run)
+    check_same_sums(a.sums, b.sums, [*sums_for(map(metric_named, a)), OVERRULED_ROWS])
+    if bool(a.group_sums) != bool(b.group_sums):
+        raise DataError("cannot merge results of which only one has groups")
+    try:
+        check_scorecard(a)
+        check_scorecard(b)
+    except ValueError as error:
+        raise DataError(f"cannot merge a result that is damaged: {error}") from None
+    return type(a)(a.metrics, run, add_sums(a.sums, b.sums), a.group_sums + b.group_sums)
+
+
+def check_same_sums(a: Sums, b: Sums, reported: Iterable[Sum]) -> None:
+    """Graphs differ in the sums that they add for their own use, and omit some that must be 0."""
+    either = a | b
+    for key in reported:
+        if not key.by and (key in a) != (key in b) and np.any(either[key]):
+            raise DataError(f"cannot merge results of which only one has the sum '{key}'")
+
+
+def _merged_run(a: Run, b: Run) -> Run:
     if a.checksum == b.checksum:  # one file, so a setting such as output is the plainer cause
         _check_same_settings(a, b)
         _check_same_model(a, b)
     else:
         _check_same_model(a, b)
         _check_same_settings(a, b)
+    return dataclasses.replace(
+        a,
+        fingerprint=a.fingerprint or b.fingerprint,
+        provider=" + ".join(dict.fromkeys(f"{a.provider} + {b.provider}".split(" + "))),
+        settings=_merged_settings(a, b),
+        class_names=a.class_names or b.class_names,
+        samples=a.samples + b.samples,
+        partial=a.partial or b.partial,
+        notes=list(dict.fromkeys([*a.notes, *b.notes])),
+        reads=a.reads | b.reads,
+    )
 
 
-def merged_settings(a: Run, b: Run) -> dict[str, Any]:
+def _merged_settings(a: Run, b: Run) -> dict[str, Any]:
     """What only one of them states is kept, so that it binds the next shard too."""
     if _is_format_1(a) != _is_format_1(b):
         return b.settings if _is_format_1(a) else a.settings
     if not _is_accelerated(b):
         return a.settings
     return a.settings | {name: b.settings[name] for name in _OF_THE_DEVICE if name in b.settings}
-
-
-def check_same_sums(a: Sums, b: Sums, metrics: Collection[Metric]) -> None:
-    """Graphs differ in the sums that they add for their own use, and omit some that must be 0."""
-    reported = {item.name for item in sums_for(metrics) if isinstance(item, Term)}
-    reported |= {"overruled_rows", "kl"}
-    either = a | b
-    for name in sorted(a.keys() ^ b.keys()):
-        if name in reported and np.any(either[name]):
-            raise DataError(f"cannot merge results of which only one has the sum {name!r}")
 
 
 def _is_format_1(run: Run) -> bool:

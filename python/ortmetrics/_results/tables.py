@@ -1,20 +1,17 @@
 """A report's content as tables of strings, for the terminal and the HTML page alike."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ortmetrics._metrics import sums
 from ortmetrics._metrics.intervals import Interval
-
-if TYPE_CHECKING:
-    from ortmetrics._results.comparison import Comparison
-    from ortmetrics._results.report import Report, Score
+from ortmetrics._results.pairing import Pairing
+from ortmetrics._results.scorecard import Score, Scorecard
 
 FULL_TABLE_CLASSES = 20  # past this, only the worst are listed
 _MOST_GROUPS = 100
@@ -27,7 +24,7 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def summary(report: Report) -> list[str]:
+def summary(report: Scorecard) -> list[str]:
     """What ran, and every setting that was given or inferred."""
     run = report.run
     settings = {name: value for name, value in run.settings.items() if value is not None}
@@ -35,14 +32,14 @@ def summary(report: Report) -> list[str]:
     preprocessing = settings.pop("preprocessing") if has_steps else None
     scored = f"{run.samples:,} samples"
     if "window" in settings:
-        scored = f"{_count(report.sums['rows'])} tokens in {run.samples:,} windows"
+        scored = f"{_count(report.sums[sums.ROWS])} tokens in {run.samples:,} windows"
     lines = [f"{run.model or 'model'} on {run.provider}: {scored}", _pairs(settings)]
     if preprocessing:
         lines.append(f"preprocessing: {_pairs(preprocessing)}")
     return ["PARTIAL RESULT: the run was interrupted", *lines] if run.partial else lines
 
 
-def report_tables(report: Report) -> list[Table]:
+def report_tables(report: Scorecard) -> list[Table]:
     rows = [[name, *_score_cells(report[name])] for name in report.scalars]
     tables = [Table("", ["metric", "value", "95% interval", "count"], rows)] if rows else []
     if report.groups:
@@ -71,7 +68,7 @@ def report_tables(report: Report) -> list[Table]:
     return tables
 
 
-def comparison_tables(comparison: Comparison) -> list[Table]:
+def comparison_tables(comparison: Pairing[Scorecard]) -> list[Table]:
     header = ["metric", "reference", "candidate", "difference", "95% interval", "ratio"]
     tables = [Table("", header, _difference_rows(comparison))] if comparison else []
     flips = [
@@ -111,7 +108,7 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
     return tables
 
 
-def comparison_notes(comparison: Comparison) -> list[str]:
+def comparison_notes(comparison: Pairing[Scorecard]) -> list[str]:
     shared = comparison.reference.run.notes
     sides = {"Reference": comparison.reference, "Candidate": comparison.candidate}
     notes = [
@@ -124,7 +121,7 @@ def comparison_notes(comparison: Comparison) -> list[str]:
         notes.append("No KL: the graphs do not say what kind of scores these are; set scores")
     if (
         comparison
-        and comparison.reference.sums.get("unweighted_rows", comparison.agreement.total)
+        and comparison.reference.sums.get(sums.UNWEIGHTED_ROWS, comparison.agreement.total)
         > comparison.reference.run.samples
     ):
         notes.append(
@@ -134,7 +131,7 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     return notes + shared
 
 
-def class_labels(report: Report) -> Callable[[int], str]:
+def class_labels(report: Scorecard) -> Callable[[int], str]:
     """From a class's position to its name. Classes that share a name get their position too."""
     names = report.run.class_names or []
     uses = Counter(names)
@@ -147,9 +144,9 @@ def class_labels(report: Report) -> Callable[[int], str]:
     return label
 
 
-def worst_classes(report: Report) -> Sequence[int]:
+def worst_classes(report: Scorecard) -> Sequence[int]:
     """All the classes if they are few, and otherwise those with the lowest recall."""
-    support, hits = report.sums["support"], report.sums["true_positives"]
+    support, hits = report.sums[sums.SUPPORT], report.sums[sums.TRUE_POSITIVES]
     if len(support) <= FULL_TABLE_CLASSES:
         return range(len(support))
     present = np.flatnonzero(support)
@@ -157,7 +154,7 @@ def worst_classes(report: Report) -> Sequence[int]:
     return present[order[:FULL_TABLE_CLASSES]].tolist()
 
 
-def _per_class(report: Report) -> Table:
+def _per_class(report: Scorecard) -> Table:
     columns = report["per_class"].value
     classes, label = worst_classes(report), class_labels(report)
     rows = [
@@ -172,8 +169,8 @@ def _per_class(report: Report) -> Table:
     return Table(title, ["class", *columns], rows)
 
 
-def _confusion(report: Report) -> Table:
-    matrix, label = report.sums["confusion"], class_labels(report)
+def _confusion(report: Scorecard) -> Table:
+    matrix, label = report.sums[sums.CONFUSION], class_labels(report)
     if matrix.shape[0] <= FULL_TABLE_CLASSES:
         names = [label(position) for position in range(matrix.shape[0])]
         rows = [
@@ -187,7 +184,7 @@ def _confusion(report: Report) -> Table:
     return Table("Most frequent confusions", ["label", "prediction", "rows"], rows)
 
 
-def _difference_rows(comparison: Comparison) -> list[list[str]]:
+def _difference_rows(comparison: Pairing[Scorecard]) -> list[list[str]]:
     return [
         [
             name,
@@ -201,7 +198,7 @@ def _difference_rows(comparison: Comparison) -> list[list[str]]:
     ]
 
 
-def _groups_title(report: Report) -> str:
+def _groups_title(report: Scorecard) -> str:
     shown = f" (the first {_MOST_GROUPS} of {len(report.groups):,})" * (
         len(report.groups) > _MOST_GROUPS
     )

@@ -1,10 +1,7 @@
 """Reports as plain text. Users' text can neither style the terminal nor send it commands."""
 
-from __future__ import annotations
-
 import io
 from itertools import chain, zip_longest
-from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -14,20 +11,18 @@ from rich.text import Text
 from ortmetrics._errors import printable
 from ortmetrics._results import tables
 from ortmetrics._results.names import display_names
-
-if TYPE_CHECKING:
-    from ortmetrics._results.comparison import Comparison
-    from ortmetrics._results.report import Report
+from ortmetrics._results.pairing import Pairing
+from ortmetrics._results.scorecard import Scorecard
 
 _NEVER_WRAP = 100_000
 _LONGEST_CELL = 40
 
 
-def report_text(report: Report) -> str:
+def report_text(report: Scorecard) -> str:
     return _text(tables.summary(report), tables.report_tables(report), report.notes)
 
 
-def comparison_text(comparison: Comparison) -> str:
+def comparison_text(comparison: Pairing[Scorecard]) -> str:
     content, notes = tables.comparison_tables(comparison), tables.comparison_notes(comparison)
     return _text(_summaries(comparison), content, notes)
 
@@ -43,7 +38,7 @@ def _text(lines: list[str], content: list[tables.Table], notes: list[str]) -> st
     return "\n\n".join(filter(None, blocks))
 
 
-def _summaries(comparison: Comparison) -> list[str]:
+def _summaries(comparison: Pairing[Scorecard]) -> list[str]:
     """A line that both sides share is given once."""
     lines = []
     reference, candidate = map(tables.summary, (comparison.reference, comparison.candidate))

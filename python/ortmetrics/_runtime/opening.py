@@ -9,7 +9,7 @@ import onnx
 import onnxruntime as ort
 
 from ortmetrics._errors import DeviceError, Error, ModelError, OptionError, import_extra
-from ortmetrics._graph.storage import inline_weights_of_nodes, weight_locations
+from ortmetrics._graph.model_files import inline_weights_of_nodes, weight_locations
 from ortmetrics._runtime.device import CUDA, Device
 from ortmetrics._runtime.fallback import (
     RECORD_ASSIGNMENT,

@@ -12,7 +12,7 @@ import onnxruntime as ort
 
 from ortmetrics._errors import DeviceError, ModelError
 from ortmetrics._graph.editing import raise_ir_version
-from ortmetrics._graph.storage import to_proto
+from ortmetrics._graph.model_files import to_proto
 from ortmetrics._runtime import probe
 from ortmetrics._runtime.arrays import gpu_index, gpu_value, is_on_gpu, on_host, using_gpu_of
 from ortmetrics._runtime.device import TENSORRT, Device

@@ -2,21 +2,29 @@
 
 import abc
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import onnx_ir as ir
 
 from ortmetrics._data.description import Description
 from ortmetrics._data.options import DataOptions
 from ortmetrics._graph.builder import Builder, Tensor
-from ortmetrics._metrics.definitions import Metric, Term
+from ortmetrics._metrics.definitions import Metric
 from ortmetrics._metrics.expected import Array, ExpectedRows
+from ortmetrics._metrics.sums import Sum
 from ortmetrics._model.head import Head
 from ortmetrics._model.loaded import LoadedModel
 from ortmetrics._model.options import OutputOptions
 
 # Brings a value of the model into the graph that is being built.
 Fetch = Callable[[ir.Value], Tensor]
+
+
+class TopK(NamedTuple):
+    """What an accuracy op gives, without going through facts."""
+
+    sums: dict[Sum, Tensor]
+    accuracies: dict[int, Tensor]  # by k
 
 
 class Predictions(Protocol):
@@ -28,8 +36,7 @@ class Predictions(Protocol):
     def facts(self, labels: Tensor, wanted: Collection[str]) -> dict[str, Tensor]:
         """Each has a value for each row."""
 
-    def top_k_counts(self, labels: Tensor, ks: Sequence[int]) -> dict[str, Tensor]:
-        """The sums behind top-k, and each `accuracy@K`, without going through facts."""
+    def top_k(self, labels: Tensor, ks: Sequence[int]) -> TopK: ...
 
     def against(self, candidate: Self) -> dict[str, Tensor]:
         """Facts on how far another model's outputs are from these."""
@@ -144,14 +151,14 @@ class Task(abc.ABC):
         """From the head's outputs for one chunk."""
 
     @abc.abstractmethod
-    def paired_terms(self, labels: Tensor, facts: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """What a comparison sums of the facts from `against`, starting with `rows`."""
+    def paired_terms(self, labels: Tensor, facts: Mapping[str, Tensor]) -> dict[Sum, Tensor]:
+        """What a comparison sums of the facts from `against`, starting with `ROWS`."""
 
     # Watching a run
 
     @property
     @abc.abstractmethod
-    def watched_terms(self) -> list[Term]:
+    def watched_sums(self) -> list[Sum]:
         """Sums that every run adds to those of its metrics."""
 
     @property

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import parquet
 
-from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.parcels import Parcel
 from ortmetrics._errors import DataError, listing
 from ortmetrics._runtime.arrays import object_array
 
@@ -33,23 +33,23 @@ def parquet_file(path: Path) -> Iterator[Any]:
         raise DataError(f"{path} is not a readable Parquet file: {error}") from None
 
 
-def read_parquet(path: Path, batch_size: int) -> Iterator[Chunk]:
+def read_parquet(path: Path, batch_size: int) -> Iterator[Parcel]:
     with parquet_file(path) as file:
         batches = file.iter_batches(batch_size, use_threads=False)
-        yield from arrow_chunks(batches, file.schema_arrow, file.metadata.num_rows, str(path))
+        yield from arrow_parcels(batches, file.schema_arrow, file.metadata.num_rows, str(path))
 
 
-def read_table(data: Any, batch_size: int | None) -> Iterator[Chunk]:
-    """Without a `batch_size`, the chunks are the table's own."""
+def read_table(data: Any, batch_size: int | None) -> Iterator[Parcel]:
+    """Without a `batch_size`, the parcels are the table's own."""
     try:
         is_reader = isinstance(data, pa.RecordBatchReader)
         reader = data if is_reader else _reader_of(data)
         batches = _sliced(reader, batch_size) if batch_size else reader
         total = len(data) if isinstance(data, Sized) else None
-        for chunk in arrow_chunks(batches, reader.schema, total):
+        for parcel in arrow_parcels(batches, reader.schema, total):
             if total is None:  # a stream may build each batch over one buffer
-                chunk.columns.update({name: c.copy() for name, c in chunk.columns.items()})
-            yield chunk
+                parcel.columns.update({name: c.copy() for name, c in parcel.columns.items()})
+            yield parcel
     except pa.ArrowException as error:
         raise DataError(f"cannot read the data as a table: {error}") from None
 
@@ -67,9 +67,9 @@ def _sliced(batches: Iterable[Any], size: int) -> Iterator[Any]:
             yield batch.slice(start, size)
 
 
-def arrow_chunks(
+def arrow_parcels(
     batches: Iterable[Any], schema: Any, total: int | None, source: str = "the data"
-) -> Iterator[Chunk]:
+) -> Iterator[Parcel]:
     if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
         raise DataError(f"{source}: more than one column is named {listing(repeated)}")
     names = [name for name in schema.names if not name.startswith("__index_level_")]
@@ -81,7 +81,7 @@ def arrow_chunks(
         columns = {name: _column(batch[name]) for name in names}
         if _has_unpadded_ids(schema):  # they stay lists, even where a batch's are of one length
             columns["input_ids"] = object_array(list(columns["input_ids"]))
-        yield Chunk(
+        yield Parcel(
             columns,
             range(done, end),
             source,

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.parcels import Parcel
 from ortmetrics._errors import DataError, listing
 from ortmetrics._text_files import TextFile
 
@@ -22,7 +22,7 @@ _Record = tuple[int, list[str]]  # its first line, and its cells
 
 def read_delimited(
     path: Path, given_names: list[str], usual_names: list[str], batch_size: int, notes: list[str]
-) -> Iterator[Chunk]:
+) -> Iterator[Parcel]:
     """The header is the first line with a column that the user named, or one of a usual name.
 
     Where the user gives columns by position, there is no header.
@@ -57,7 +57,7 @@ def read_delimited(
             cells = np.array([_fitted(record, header, path) for record in batch], object)
             columns = {name: cells[:, i] for i, name in enumerate(header) if name}
             progress = (before, before := file.progress())
-            yield Chunk(
+            yield Parcel(
                 columns, [line for line, _ in batch], str(path), "line", progress, delimiter == ";"
             )
 

@@ -4,10 +4,10 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from ortmetrics._data.chunks import Stream
 from ortmetrics._data.description import Description
-from ortmetrics._data.formats.arrow import arrow_chunks, declared_classes
+from ortmetrics._data.formats.arrow import arrow_parcels, declared_classes
 from ortmetrics._data.formats.in_memory import open_in_memory
+from ortmetrics._data.parcels import Stream
 from ortmetrics._errors import DataError, listing
 
 
@@ -26,7 +26,7 @@ def open_dataset(data: Any, model: Description, batch_size: int) -> Stream:
         if form["columns"] and not form["output_all_columns"]:
             data = data.select_columns([n for n in data.column_names if n in form["columns"]])
         batches = data.with_format("arrow").iter(batch_size)
-        return Stream(arrow_chunks(batches, data.features.arrow_schema, len(data)))
+        return Stream(arrow_parcels(batches, data.features.arrow_schema, len(data)))
     # A streamed or transformed data set makes its samples in Python.
     names = declared_classes(data.features.arrow_schema, "the data") if data.features else {}
     return open_named(NamedIds(iter(data), names), model)
@@ -42,5 +42,5 @@ class NamedIds:
 
 def open_named(named: NamedIds, model: Description) -> Stream:
     stream = open_in_memory(named.data, model)
-    stream.chunks = (dataclasses.replace(c, class_names=named.class_names) for c in stream.chunks)
+    stream.parcels = (dataclasses.replace(c, class_names=named.class_names) for c in stream.parcels)
     return stream

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ortmetrics._data.chunks import Chunk, Stream, joined, row_count
 from ortmetrics._data.description import Description
 from ortmetrics._data.formats.arrow import is_table, read_table
 from ortmetrics._data.labels import label_names
+from ortmetrics._data.parcels import Parcel, Stream, joined, row_count
 from ortmetrics._data.text import decoder
 from ortmetrics._data.values import holds_lists
 from ortmetrics._errors import DataError
@@ -47,11 +47,11 @@ def open_in_memory(data: Any, model: Description) -> Stream:
         return Stream(iter([]))
     # Single samples, as a Hugging Face data set yields, are batched like rows of a file.
     single = _is_one_sample(_present(first.columns), model)
-    chunks: Iterator[Chunk] = itertools.chain([first], unpacked)
+    parcels: Iterator[Parcel] = itertools.chain([first], unpacked)
     if single:
-        chunks = _as_rows(chunks, model)
-    chunks = _numbered(chunks, operator.length_hint(items))
-    return Stream(chunks, batched=not single, reuses_memory=may_refill)
+        parcels = _as_rows(parcels, model)
+    parcels = _numbered(parcels, operator.length_hint(items))
+    return Stream(parcels, batched=not single, reuses_memory=may_refill)
 
 
 def _is_column_of_labels(value: Any) -> bool:
@@ -71,17 +71,17 @@ def _may_refill(data: Any) -> bool:
     return collate is not getattr(sys.modules.get("torch.utils.data"), "default_collate", object())
 
 
-def _unpacked(item: Any, inputs: Sequence[Input], copy: bool) -> Chunk:
+def _unpacked(item: Any, inputs: Sequence[Input], copy: bool) -> Parcel:
     """Its rows are not numbered yet, as it may be a batch or a single sample."""
     names = [spec.name for spec in inputs]
     if is_table(item):
         parts = list(read_table(item, None))
-        table = joined(parts) if parts else Chunk({names[0]: np.empty(0)}, [])
+        table = joined(parts) if parts else Parcel({names[0]: np.empty(0)}, [])
         return dataclasses.replace(table, columns=_columns(table.columns, copy))
     if isinstance(item, Mapping):
-        return Chunk(_columns(item, copy), [], class_names=_column_titles(item))
+        return Parcel(_columns(item, copy), [], class_names=_column_titles(item))
     if hasattr(item, "shape") or hasattr(item, "getbands"):  # an array, or a Pillow image
-        return Chunk(_columns({names[0]: item}, copy), [])
+        return Parcel(_columns({names[0]: item}, copy), [])
     if not isinstance(item, tuple | list) or len(item) != 2:
         raise DataError(
             "each batch must be a mapping of input names to arrays, or an (inputs, labels) pair"
@@ -91,10 +91,10 @@ def _unpacked(item: Any, inputs: Sequence[Input], copy: bool) -> Chunk:
         given = dict(zip(names, given, strict=True))
     elif not isinstance(given, Mapping) and not is_table(given):
         given = {names[0]: given}
-    chunk = _unpacked(given, inputs, copy)
-    chunk.columns.update(_columns({"labels": labels}, copy))
+    parcel = _unpacked(given, inputs, copy)
+    parcel.columns.update(_columns({"labels": labels}, copy))
     return dataclasses.replace(
-        chunk, class_names={**chunk.class_names, **_column_titles({"labels": labels})}
+        parcel, class_names={**parcel.class_names, **_column_titles({"labels": labels})}
     )
 
 
@@ -156,7 +156,7 @@ def _has_only_sample_axes(spec: Input, column: Column) -> bool:
     return all(size in (None, got) for size, got in zip(sizes, column.shape, strict=True))
 
 
-def _as_rows(samples: Iterable[Chunk], model: Description) -> Iterator[Chunk]:
+def _as_rows(samples: Iterable[Parcel], model: Description) -> Iterator[Parcel]:
     """For a model that takes a mask, sequences stay lists, so that a batch can pad them."""
     takes_mask = any(spec.name == "attention_mask" for spec in model.inputs)
     keeps_lists = takes_mask and decoder.token_input(model.inputs) is not None
@@ -173,12 +173,12 @@ def _as_rows(samples: Iterable[Chunk], model: Description) -> Iterator[Chunk]:
         yield dataclasses.replace(sample, columns=columns, unit="sample")
 
 
-def _numbered(chunks: Iterable[Chunk], total: int) -> Iterator[Chunk]:
+def _numbered(parcels: Iterable[Parcel], total: int) -> Iterator[Parcel]:
     done = 0
-    for number, chunk in enumerate(chunks):
-        columns = _present(chunk.columns)
+    for number, parcel in enumerate(parcels):
+        columns = _present(parcel.columns)
         count = row_count(columns, f"batch {number}")
         progress = (number / total, (number + 1) / total) if number < total else None
         rows = range(done, done + count)
-        yield dataclasses.replace(chunk, columns=columns, numbers=rows, progress=progress)
+        yield dataclasses.replace(parcel, columns=columns, numbers=rows, progress=progress)
         done += count

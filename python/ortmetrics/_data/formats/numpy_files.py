@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from ortmetrics._data.chunks import MAX_SAMPLE_BYTES, Chunk, row_count
+from ortmetrics._data.parcels import MAX_SAMPLE_BYTES, Parcel, row_count
 from ortmetrics._errors import DataError
 
 _UNREADABLE = (
@@ -60,7 +60,7 @@ class _Reader:
         return array
 
 
-def read_arrays(path: Path, batch_size: int) -> Iterator[Chunk]:
+def read_arrays(path: Path, batch_size: int) -> Iterator[Parcel]:
     try:
         with contextlib.ExitStack() as stack:
             readers = _open(path, stack)
@@ -68,7 +68,7 @@ def read_arrays(path: Path, batch_size: int) -> Iterator[Chunk]:
             for start in range(0, total, batch_size):
                 stop = min(start + batch_size, total)
                 columns = {name: reader.rows(start, stop) for name, reader in readers.items()}
-                yield Chunk(
+                yield Parcel(
                     columns, range(start, stop), str(path), progress=(start / total, stop / total)
                 )
     except DataError:

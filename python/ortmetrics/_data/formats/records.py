@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ortmetrics._data.chunks import MAX_SAMPLE_BYTES, Chunk
+from ortmetrics._data.parcels import MAX_SAMPLE_BYTES, Parcel
 from ortmetrics._errors import DataError
 from ortmetrics._runtime.arrays import object_array
 from ortmetrics._text_files import TextFile
@@ -15,7 +15,7 @@ _SURVEYED_RECORDS = 64  # for the columns, as a record may leave out its empty o
 _Record = tuple[int, dict[str, Any]]  # its number, and its content
 
 
-def read_json_records(path: Path, batch_size: int) -> Iterator[Chunk]:
+def read_json_records(path: Path, batch_size: int) -> Iterator[Parcel]:
     with TextFile(path) as file:
         is_array = _starts_with_bracket(path)
         items = _array_items(file, path) if is_array else []
@@ -30,7 +30,7 @@ def read_json_records(path: Path, batch_size: int) -> Iterator[Chunk]:
             columns = {name: object_array([c.get(name) for c in contents]) for name in names}
             after = (numbers[-1] + 1) / len(items) if is_array else file.progress()
             progress = (before, before := after)
-            yield Chunk(columns, numbers, str(path), "record" if is_array else "line", progress)
+            yield Parcel(columns, numbers, str(path), "record" if is_array else "line", progress)
 
 
 def _column_names(records: list[dict[str, Any]]) -> list[str]:

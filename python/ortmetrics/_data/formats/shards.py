@@ -9,9 +9,9 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.formats.arrow import read_parquet
-from ortmetrics._data.images.decoding import SUFFIXES
+from ortmetrics._data.parcels import Parcel
+from ortmetrics._data.preprocessing.decoding import SUFFIXES
 from ortmetrics._errors import DataError, listing
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -63,33 +63,33 @@ def _raise(error: OSError) -> None:
     raise error
 
 
-def read_shards(folder: Path, shards: list[Path], batch_size: int) -> Iterator[Chunk]:
+def read_shards(folder: Path, shards: list[Path], batch_size: int) -> Iterator[Parcel]:
     _refuse_mixed_splits(folder, shards)
     sizes = [shard.stat().st_size for shard in shards]
     total, done = sum(sizes), 0
     expected: set[str] | None = None
     for shard, size in zip(shards, sizes, strict=True):
         partitions = _partitions(shard.relative_to(folder))
-        for chunk in read_parquet(shard, batch_size):
+        for parcel in read_parquet(shard, batch_size):
             added = {
-                name: np.full(len(chunk), value, object)
+                name: np.full(len(parcel), value, object)
                 for name, value in partitions.items()
-                if name not in chunk.columns
+                if name not in parcel.columns
             }
-            columns = chunk.columns | added
+            columns = parcel.columns | added
             expected = expected or set(columns)
             if different := expected ^ columns.keys():
                 raise DataError(
                     f"{shard} and {shards[0]} are not shards of one table: only one has the "
                     f"columns {listing(sorted(different))}"
                 )
-            before, after = chunk.progress or (0, 0)
+            before, after = parcel.progress or (0, 0)
             yield dataclasses.replace(
-                chunk,
+                parcel,
                 columns=columns,
                 progress=((done + before * size) / total, (done + after * size) / total),
                 # A partition's place among the features is lost, so it is never inferred as one.
-                index_columns=[*chunk.index_columns, *added],
+                index_columns=[*parcel.index_columns, *added],
             )
         done += size
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from ortmetrics._data.description import Description
-from ortmetrics._data.images.preprocessing import Preprocessing
 from ortmetrics._data.images.processors import class_for_model, class_named_in, processor_steps
 from ortmetrics._data.images.target import ImageInput
 from ortmetrics._data.images.timm import timm_config_in, timm_steps
+from ortmetrics._data.preprocessing.steps import Preprocessing
 from ortmetrics._errors import DataError, OptionError
 from ortmetrics._files import read_json
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ortmetrics._data.chunks import Chunk, Stream
-from ortmetrics._data.images.decoding import SUFFIXES
+from ortmetrics._data.parcels import Parcel, Stream
+from ortmetrics._data.preprocessing.decoding import SUFFIXES
 from ortmetrics._errors import DataError, listing
 from ortmetrics._runtime.arrays import is_image, object_array
 from ortmetrics._text_files import TextFile
@@ -25,11 +25,11 @@ def open_image_folder(folder: Path) -> Stream:
     visited: dict[Path, Path] = {}
     for entry in (folder, *classes):
         _visit(entry, visited)
-    stream.chunks = _folder_chunks(folder, classes, visited, stream.notes)
+    stream.parcels = _folder_parcels(folder, classes, visited, stream.notes)
     return stream
 
 
-def read_image_list(path: Path) -> Iterator[Chunk]:
+def read_image_list(path: Path) -> Iterator[Parcel]:
     """Lines of "file label"."""
     with TextFile(path) as file:
         for number, line in enumerate(file.lines(), 1):
@@ -40,7 +40,7 @@ def read_image_list(path: Path) -> Iterator[Chunk]:
                     f"{path}, line {number}: each line must be an image file and a label"
                 )
             columns = {"image": object_array(cells[:1]), "label": object_array(cells[1:])}
-            yield Chunk(columns, [number], str(path), "line", (file.progress(),) * 2)
+            yield Parcel(columns, [number], str(path), "line", (file.progress(),) * 2)
 
 
 def holds_images(column: Any) -> bool:
@@ -93,9 +93,9 @@ def _links_to_sibling(link: Path) -> bool:
     return target.parent == link.parent.resolve() and _is_image_name(target.name)
 
 
-def _folder_chunks(
+def _folder_parcels(
     root: Path, classes: list[Path], visited: dict[Path, Path], notes: list[str]
-) -> Iterator[Chunk]:
+) -> Iterator[Parcel]:
     done = skipped = 0
     examples: list[str] = []
     for position, folder in enumerate(classes or [root]):
@@ -111,5 +111,5 @@ def _folder_chunks(
         if classes:
             columns["label"] = object_array([folder.name] * len(images))
         progress = (position / max(len(classes), 1), (position + 1) / max(len(classes), 1))
-        yield Chunk(columns, range(done, done + len(images)), str(root), "image", progress)
+        yield Parcel(columns, range(done, done + len(images)), str(root), "image", progress)
         done += len(images)

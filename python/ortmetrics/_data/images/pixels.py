@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.description import Description
 from ortmetrics._data.images.configs import preprocessing_for, steps_beside_model
-from ortmetrics._data.images.decoding import SUFFIXES, pillow
 from ortmetrics._data.images.files import holds_images
-from ortmetrics._data.images.preprocessing import Preprocessing
 from ortmetrics._data.images.target import GREY_OR_COLOUR, ImageInput
+from ortmetrics._data.parcels import Parcel
+from ortmetrics._data.preprocessing.decoding import SUFFIXES, pillow
+from ortmetrics._data.preprocessing.steps import Preprocessing
 from ortmetrics._errors import Error, OptionError, listing
 from ortmetrics._inputs import Input
 from ortmetrics._runtime.arrays import Column, as_column, dtype_of, is_image, on_host
@@ -36,9 +36,11 @@ class Pixels:
         self._pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         self.settings: dict[str, Any] = {"preprocessing": self._steps.settings}
 
-    def read(self, chunk: Chunk, numbers: Callable[[], Column]) -> Column:
+    def read(self, parcel: Parcel, numbers: Callable[[], Column]) -> Column:
         """`numbers` gives the columns as they are, in the input's shape and type."""
-        return self._input.from_planes(self._prepared(chunk, list(chunk.columns[self._columns[0]])))
+        return self._input.from_planes(
+            self._prepared(parcel, list(parcel.columns[self._columns[0]]))
+        )
 
     def relabelled(self, labels: Column) -> Column:
         if not self._steps.reduce_labels:
@@ -47,30 +49,30 @@ class Pixels:
         labels = labels.astype(np.promote_types(labels.dtype, np.int32), copy=False)
         return np.where(np.isin(labels, (*_UNLABELLED, ignored)), ignored, labels - 1)
 
-    def _prepared(self, chunk: Chunk, cells: list[Any]) -> NDArray[np.float32]:
+    def _prepared(self, parcel: Parcel, cells: list[Any]) -> NDArray[np.float32]:
         """As [images, channels, height, width]."""
         # A batch may hold one PIL image twice, and two threads must not decode it at once.
         rows: dict[int, int] = {}
         for row, cell in enumerate(cells):
             rows.setdefault(id(cell), row)
-        loaded = self._pool.map(lambda row: self._load(chunk, row, cells[row]), rows.values())
+        loaded = self._pool.map(lambda row: self._load(parcel, row, cells[row]), rows.values())
         images = dict(zip(rows, loaded, strict=True))
-        return _stacked(chunk, [images[id(cell)] for cell in cells])
+        return _stacked(parcel, [images[id(cell)] for cell in cells])
 
-    def _load(self, chunk: Chunk, row: int, cell: Any) -> NDArray[np.float32]:
+    def _load(self, parcel: Parcel, row: int, cell: Any) -> NDArray[np.float32]:
         if isinstance(cell, dict):
             cell = cell.get("bytes") or cell.get("path")
         if isinstance(cell, str):  # a table's paths start from its own folder
-            cell = Path(chunk.source).parent / cell.strip()
+            cell = Path(parcel.source).parent / cell.strip()
         if not (isinstance(cell, bytes | Path) or is_image(cell)):
-            raise chunk.error(f"{self._columns[0]!r} is {cell!r:.80}, which is not an image", row)
+            raise parcel.error(f"{self._columns[0]!r} is {cell!r:.80}, which is not an image", row)
         try:
             return self._steps.apply(cell, self._input.channels)
         except Error:
             raise
         except Exception as error:  # Pillow's decoders raise many kinds
             name = repr(str(cell)) if isinstance(cell, Path) else "the image"
-            raise chunk.error(
+            raise parcel.error(
                 f"cannot read {name}: {getattr(error, 'strerror', None) or error}", row
             ) from None
 
@@ -78,44 +80,44 @@ class Pixels:
 class NumericPixels(Pixels):
     """Reads arrays of pixels, or a table with a column for each pixel."""
 
-    def read(self, chunk: Chunk, numbers: Callable[[], Column]) -> Column:
-        column = on_host(chunk.columns[self._columns[0]])
+    def read(self, parcel: Parcel, numbers: Callable[[], Column]) -> Column:
+        column = on_host(parcel.columns[self._columns[0]])
         if column.dtype == object and _is_pixel_array(as_column(column[0])):  # of several sizes
             images = []
             for row, cell in enumerate(map(as_column, column)):
                 if not _is_pixel_array(cell):
-                    raise chunk.error(f"{self._columns[0]!r} is not an array of pixels", row)
-                images.append(self._from_arrays(chunk[row : row + 1], on_host(cell)[None])[0])
-            return self._input.from_planes(_stacked(chunk, images))
+                    raise parcel.error(f"{self._columns[0]!r} is not an array of pixels", row)
+                images.append(self._from_arrays(parcel[row : row + 1], on_host(cell)[None])[0])
+            return self._input.from_planes(_stacked(parcel, images))
         if not _is_pixel_array(column[0]):
             column = on_host(numbers())
-        return self._input.from_planes(self._from_arrays(chunk, column))
+        return self._input.from_planes(self._from_arrays(parcel, column))
 
-    def _from_arrays(self, chunk: Chunk, pixels: NDArray[Any]) -> NDArray[Any]:
+    def _from_arrays(self, parcel: Parcel, pixels: NDArray[Any]) -> NDArray[Any]:
         """As [images, channels, height, width]."""
         steps, planes = self._steps, self._input.to_planes(pixels)
         channels = planes.shape[1]
         if not (steps.resize or steps.crop) and channels == self._input.channels:
             own = self._context.options.get("preprocessing")
             if not (isinstance(own, Preprocessing) and "scale" in own.given):
-                self._as_bytes(chunk, planes, "set scale to say what its range is")
+                self._as_bytes(parcel, planes, "set scale to say what its range is")
             return steps.normalized(planes, np.promote_types(self._input.spec.dtype, np.float32))
         if pixels.ndim < 3 or channels not in GREY_OR_COLOUR:
-            raise chunk.error(
+            raise parcel.error(
                 f"an array of shape {list(pixels.shape[1:])} is not a grey or RGB image, "
                 "so it cannot be resized, cropped or converted"
             )
-        planes = self._as_bytes(chunk, planes, "only such pixels can be resized or converted")
+        planes = self._as_bytes(parcel, planes, "only such pixels can be resized or converted")
         arrays = planes[:, 0] if channels == 1 else planes.transpose(0, 2, 3, 1)
-        return self._prepared(chunk, [pillow().fromarray(array) for array in arrays])
+        return self._prepared(parcel, [pillow().fromarray(array) for array in arrays])
 
-    def _as_bytes(self, chunk: Chunk, planes: NDArray[Any], advice: str) -> NDArray[np.uint8]:
+    def _as_bytes(self, parcel: Parcel, planes: NDArray[Any], advice: str) -> NDArray[np.uint8]:
         """Pixels that were already scaled must not pass for raw ones."""
         with np.errstate(invalid="ignore"):
             raw = planes.astype(np.uint8, copy=False)
         if (wrong := raw != planes).any():
             place = np.unravel_index(wrong.argmax(), wrong.shape)
-            raise chunk.error(
+            raise parcel.error(
                 f"preprocessing takes pixels as whole numbers from 0 to 255, and one is "
                 f"{planes[place]:g}; {advice}",
                 int(place[0]),
@@ -124,7 +126,7 @@ class NumericPixels(Pixels):
 
 
 def open_pixels(
-    spec: Input, columns: list[str], first: Chunk, context: Description
+    spec: Input, columns: list[str], first: Parcel, context: Description
 ) -> Pixels | None:
     """None if the columns feed the input as they are."""
     if spec.dtype == object or (spec.dims is not None and len(spec.dims) not in (2, 3, 4)):
@@ -150,7 +152,7 @@ def _are_raw(spec: Input, column: Column, context: Description) -> bool:
     return steps_beside_model(context, ImageInput(spec), Preprocessing()) is not None
 
 
-def _takes_numeric_pixels(spec: Input, first: Chunk, context: Description) -> bool:
+def _takes_numeric_pixels(spec: Input, first: Parcel, context: Description) -> bool:
     """A model's only input does, or else its only one with four axes."""
     if len(context.inputs) == 1:
         holds_ids = spec.dtype.kind in "iu" and spec.dtype.itemsize > 1
@@ -178,8 +180,8 @@ def _is_pixel_array(cell: Any) -> bool:
     return getattr(cell, "ndim", 0) in (2, 3) and dtype_of(cell).kind in "iuf"
 
 
-def _stacked(chunk: Chunk, images: list[NDArray[Any]]) -> NDArray[Any]:
+def _stacked(parcel: Parcel, images: list[NDArray[Any]]) -> NDArray[Any]:
     for row, image in enumerate(images):
         if image.shape != images[0].shape:
-            raise chunk.error("the images in a batch differ in size; set resize and crop", row)
+            raise parcel.error("the images in a batch differ in size; set resize and crop", row)
     return np.stack(images)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ortmetrics._data.images.preprocessing import INTERPOLATIONS, Preprocessing, Size, pair
+from ortmetrics._data.preprocessing.steps import INTERPOLATIONS, Preprocessing, Size, pair
 
 Config = dict[str, Any]
 

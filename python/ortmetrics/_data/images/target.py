@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ortmetrics._data.images.preprocessing import Preprocessing, pair
+from ortmetrics._data.preprocessing.steps import Preprocessing, pair
 from ortmetrics._errors import ModelError, OptionError
 from ortmetrics._inputs import Input
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ortmetrics._data.images.preprocessing import Preprocessing, Size
+from ortmetrics._data.preprocessing.steps import Preprocessing, Size
 
 
 def timm_config_in(config: dict[str, Any]) -> dict[str, Any] | None:

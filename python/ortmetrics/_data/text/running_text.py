@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.text.columns import texts_in
 from ortmetrics._data.text.tokenizer import Tokenizer, shared_start
 from ortmetrics._text_files import TextFile
@@ -27,13 +27,13 @@ def pieces_of_string(text: str) -> Pieces:
         yield text[start:end], end / len(text)
 
 
-def pieces_of_column(chunks: Iterable[Chunk], name: str) -> Pieces:
+def pieces_of_column(parcels: Iterable[Parcel], name: str) -> Pieces:
     separator = ""
-    for chunk in chunks:
-        before, after = chunk.progress or (0.0, 0.0)
-        for row, text in enumerate(texts_in(chunk, name), 1):
+    for parcel in parcels:
+        before, after = parcel.progress or (0.0, 0.0)
+        for row, text in enumerate(texts_in(parcel, name), 1):
             for piece, _ in pieces_of_string(separator + text):
-                yield piece, before + (after - before) * row / len(chunk)
+                yield piece, before + (after - before) * row / len(parcel)
             separator = _ROW_SEPARATOR
 
 

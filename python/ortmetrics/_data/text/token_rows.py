@@ -5,21 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ortmetrics._data.chunks import Chunk
+from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.values import holds_lists
 from ortmetrics._runtime.arrays import Column, on_host
 
 
-def check_lengths(chunk: Chunk, name: str, layout: NDArray[np.bool_]) -> None:
+def check_lengths(parcel: Parcel, name: str, layout: NDArray[np.bool_]) -> None:
     """`layout` marks where the batch's token ids are, as opposed to its padding."""
-    column, wanted = chunk.columns[name], layout.sum(1)
+    column, wanted = parcel.columns[name], layout.sum(1)
     if holds_lists(column):
         lengths = np.array([len(row) if hasattr(row, "__len__") else 0 for row in column])
     else:
         lengths = np.full(len(column), column.shape[1] if column.ndim > 1 else 1)
     if (differs := lengths != wanted).any():
         row = int(differs.argmax())
-        raise chunk.error(
+        raise parcel.error(
             f"{name!r} has {lengths[row]} values, and needs one for each of {wanted[row]} tokens",
             row,
         )

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ortmetrics._data.chunks import Chunk
 from ortmetrics._data.description import Description
+from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.text import decoder
 from ortmetrics._data.text.columns import choose_text_columns, texts_in
 from ortmetrics._data.text.model_types import context_length
@@ -33,11 +33,11 @@ def padding_changes_results(model: Description) -> bool:
 
 class TextEncoder:
     def __init__(
-        self, model: Description, chunk: Chunk, spare: list[str], length: int | None
+        self, model: Description, parcel: Parcel, spare: list[str], length: int | None
     ) -> None:
         """`spare` are the columns with no other use. `length` is the model's, if it is fixed."""
         self._model, self._length = model, length
-        self._columns = choose_text_columns(model, chunk, spare)
+        self._columns = choose_text_columns(model, parcel, spare)
         self._files = tokenizer_files(model)
         self._tokenizer = Tokenizer(self._files)
         limits = [length, self._files.longest, context_length(model)]
@@ -57,8 +57,8 @@ class TextEncoder:
             return []
         return [f"{self._truncated:,} texts were cut to {self._longest} tokens"]
 
-    def encode(self, chunk: Chunk) -> dict[str, NDArray[Any]]:
-        encodings = self._encodings(chunk)
+    def encode(self, parcel: Parcel) -> dict[str, NDArray[Any]]:
+        encodings = self._encodings(parcel)
         ids = [encoding.ids for encoding in encodings]
         padding = Padding(self._model, [len(row) for row in ids], self._length)
         if self._files.passes_type_ids:
@@ -71,8 +71,8 @@ class TextEncoder:
             "token_type_ids": type_ids,
         }
 
-    def _encodings(self, chunk: Chunk) -> list[Any]:
-        columns = [texts_in(chunk, name) for name in self._columns]
+    def _encodings(self, parcel: Parcel) -> list[Any]:
+        columns = [texts_in(parcel, name) for name in self._columns]
         texts = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
         if self._longest is None:
             return self._tokenizer.encode(texts)
@@ -82,7 +82,7 @@ class TextEncoder:
         shortened = self._tokenizer.encode([texts[row] for row in long_rows], self._longest)
         for row, encoding in zip(long_rows, shortened, strict=True):
             encodings[row] = encoding
-        self._truncated += sum(row < len(chunk) - chunk.padding for row in long_rows)
+        self._truncated += sum(row < len(parcel) - parcel.padding for row in long_rows)
         return encodings
 
 
@@ -119,14 +119,14 @@ def padded_ids(
     return padded
 
 
-def refuse_padded_ids(model: Description, chunk: Chunk, rows: NDArray[Any]) -> None:
+def refuse_padded_ids(model: Description, parcel: Parcel, rows: NDArray[Any]) -> None:
     """Lists that come with no mask get one that attends to every id."""
     if _lengths(rows) is None:
         return
     padding = [tokenizer_files(model).pad_id or 0] * 2  # once may be an end-of-text token
     for row, ids in enumerate(rows):
         if padding in (list(ids[:2]), list(ids[-2:])):
-            raise chunk.error(
+            raise parcel.error(
                 "the token ids seem to be padded already; give their attention_mask as a column",
                 row,
             )

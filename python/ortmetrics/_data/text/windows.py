@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ortmetrics._data.chunks import Chunk, Stream
 from ortmetrics._data.description import Description
 from ortmetrics._data.labels import DEFAULT_NAMES
+from ortmetrics._data.parcels import Parcel, Stream
 from ortmetrics._data.text import running_text
 from ortmetrics._data.text.columns import as_pair, choose_text_columns, columns_of_text
 from ortmetrics._data.text.decoder import LAST_POSITION_ONLY, predicts_tokens, token_input
@@ -51,7 +51,7 @@ def open_text(text: Text, model: Description) -> Stream:
     return _open_ids(text.content, model)
 
 
-def is_running_text(first: Chunk, model: Description) -> bool:
+def is_running_text(first: Parcel, model: Description) -> bool:
     """Whether a table's rows are the parts of one text, rather than samples of their own."""
     options, tokens = model.options, token_input(model.inputs)
     if tokens is None or tokens.name in first.columns or "input_ids" in first.columns:
@@ -70,12 +70,12 @@ def is_running_text(first: Chunk, model: Description) -> bool:
     return bool(texts) and not as_pair(texts)
 
 
-def open_text_column(chunks: Iterator[Chunk], model: Description) -> Stream:
+def open_text_column(parcels: Iterator[Parcel], model: Description) -> Stream:
     """One column's rows as running text, with two newlines between them."""
-    chunks = filter(len, chunks)
-    first = next(chunks, None)
+    parcels = filter(len, parcels)
+    first = next(parcels, None)
     if first is None:
-        return Stream(chunks)
+        return Stream(parcels)
     for option in ("weights", "group_by"):
         if model.options.get(option):
             raise OptionError(
@@ -87,7 +87,7 @@ def open_text_column(chunks: Iterator[Chunk], model: Description) -> Stream:
         raise OptionError(
             f"running text is one column; set text_columns to one of {listing(names)}"
         )
-    pieces = running_text.pieces_of_column(itertools.chain([first], chunks), names[0])
+    pieces = running_text.pieces_of_column(itertools.chain([first], parcels), names[0])
     stream = _open_pieces(pieces, model, f"the text of {first.source}")
     stream.settings |= {"text_columns": names, "rows_joined_by": "two newlines"}
     for name in _label_columns(first):
@@ -95,12 +95,12 @@ def open_text_column(chunks: Iterator[Chunk], model: Description) -> Stream:
     return stream
 
 
-def _label_columns(chunk: Chunk) -> list[str]:
-    return [name for name in chunk.columns if name.lower() in DEFAULT_NAMES]
+def _label_columns(parcel: Parcel) -> list[str]:
+    return [name for name in parcel.columns if name.lower() in DEFAULT_NAMES]
 
 
-def _unlabelled_columns(chunk: Chunk) -> list[str]:
-    return [name for name in chunk.columns if name.lower() not in DEFAULT_NAMES]
+def _unlabelled_columns(parcel: Parcel) -> list[str]:
+    return [name for name in parcel.columns if name.lower() not in DEFAULT_NAMES]
 
 
 def _open_pieces(pieces: running_text.Pieces, model: Description, source: str) -> Stream:
@@ -164,7 +164,7 @@ def _open_windows(
         settings["bos_ids"] = opening
     windows = _windows(tokens, opening, window, stride, model.ignore_index)
     return Stream(
-        _chunks(windows, spec.name, fixed, model.ignore_index, source), settings, is_text=True
+        _parcels(windows, spec.name, fixed, model.ignore_index, source), settings, is_text=True
     )
 
 
@@ -194,13 +194,13 @@ def _windows(
         yield *cut(), 1.0
 
 
-def _chunks(
+def _parcels(
     windows: Iterator[tuple[Any, Any, float]],
     name: str,
     length: int | None,
     ignored: int,
     source: str,
-) -> Iterator[Chunk]:
+) -> Iterator[Parcel]:
     for number, (ids, labels, done) in enumerate(windows):
         padding = (0, (length or len(ids)) - len(ids))
         columns = {
@@ -208,6 +208,6 @@ def _chunks(
             "attention_mask": np.pad(np.ones_like(ids), padding),
             "labels": np.pad(labels, padding, constant_values=ignored),
         }
-        yield Chunk(
+        yield Parcel(
             {k: v[None] for k, v in columns.items()}, [number], source, "window", (done, done)
         )

@@ -12,6 +12,7 @@ from ortmetrics._engine.graft import SUM_PREFIX
 from ortmetrics._engine.validation.graphs import CheckedGraph, Outputs
 from ortmetrics._errors import Mismatch
 from ortmetrics._metrics.expected import Array, expected_sum, expected_value, near_bin_edges
+from ortmetrics._metrics.sums import ROWS, Index, Unit
 from ortmetrics._runtime.arrays import on_host
 from ortmetrics._tasks.task import Task
 
@@ -19,7 +20,6 @@ from ortmetrics._tasks.task import Task
 _RELATIVE = 2e-5
 _FOR_EACH_ROW = 1e-5
 _WEIGHTED_COUNT = 2e-7  # a stored graft takes its weights as float32
-_REAL_SUMS = ("nll", "bin_confidence", "reciprocal_rank", "gain@")
 # How far one matrix product may be from itself in another shape, relative to the largest score.
 _PRODUCT_PRECISION = {"full": 4e-6, "reduced": 2e-3}
 
@@ -69,8 +69,8 @@ class Checker:
                     break
             else:
                 return f"batch {self.batches}, rows {low} to {high - 1}: {problem}"
-        sample = min(low // (labels.size // len(labels)), len(batch.chunk) - 1)
-        return f"batch {self.batches}, row {low} ({batch.chunk.error(problem, sample)})"
+        sample = min(low // (labels.size // len(labels)), len(batch.parcel) - 1)
+        return f"batch {self.batches}, row {low} ({batch.parcel.error(problem, sample)})"
 
     @np.errstate(all="ignore")
     def _first_difference(self, batch: Batch, outputs: Outputs) -> str | None:
@@ -83,19 +83,19 @@ class Checker:
         near_edges = near_bin_edges(rows, weights, rounding)
 
         totals = {}
-        for name, got in outputs.sums.items():
-            if (want := expected_sum(name, rows, weights, groups)) is None:
+        for key, got in outputs.sums.items():
+            if (want := expected_sum(key, rows, weights, groups)) is None:
                 continue
-            totals[name] = want if groups is None else want.sum(0)
+            totals[key] = want if groups is None else want.sum(0)
             relative, slack = _WEIGHTED_COUNT * (batch.weights is not None), 0.0
-            if name.startswith(_REAL_SUMS):
+            if key.unit in (Unit.CREDIT, Unit.REAL):
                 relative, slack = _RELATIVE, rounding * weights.sum()
-            slack += near_edges * name.startswith("bin_")
-            if problem := _difference(SUM_PREFIX + name, got, want, relative, slack):
+            slack += near_edges * (key.by == Index.CONFIDENCE)
+            if problem := _difference(f"{SUM_PREFIX}{key}", got, want, relative, slack):
                 return problem
         for name, got in outputs.values.items():
             relative = _RELATIVE + 20 * rounding * (name == "perplexity")
-            slack = rounding + np.nan_to_num(2 * near_edges / totals["rows"]) * (name == "ece")
+            slack = rounding + np.nan_to_num(2 * near_edges / totals[ROWS]) * (name == "ece")
             want = np.float32(expected_value(name, totals))
             if problem := _difference(name, np.float32(got), want, relative, slack):
                 return problem

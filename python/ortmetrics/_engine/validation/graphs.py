@@ -6,15 +6,16 @@ from typing import Any, Protocol
 import numpy as np
 
 from ortmetrics._data.batches import Batch
+from ortmetrics._engine.accumulator import Accumulator
+from ortmetrics._engine.executor import Executor
 from ortmetrics._engine.feed import Feed
-from ortmetrics._engine.graft import SUM_PREFIX
+from ortmetrics._engine.graft import LISTED_CONFUSION, SUM_PREFIX
 from ortmetrics._engine.options import RunOptions
 from ortmetrics._engine.program import readable
-from ortmetrics._engine.scorer import Scorer
-from ortmetrics._graph import editing, storage
+from ortmetrics._graph import editing, model_files
 from ortmetrics._metrics.definitions import Metric, metrics_named
 from ortmetrics._metrics.expected import Array
-from ortmetrics._metrics.sums import confusion_matrix
+from ortmetrics._metrics.sums import CONFUSION, SUPPORT, Sums, confusion_matrix, sum_named
 from ortmetrics._model.manifest import Manifest
 from ortmetrics._runtime.device import Device
 from ortmetrics._runtime.runner import Runner
@@ -23,7 +24,7 @@ from ortmetrics._tasks.task import Task
 
 @dataclasses.dataclass(frozen=True)
 class Outputs:
-    sums: dict[str, Any]  # with groups as the first axis, apart from the confusion matrix
+    sums: Sums  # with groups as the first axis, apart from the confusion matrix
     values: dict[str, Any]  # of the scalar metrics
     tensors: dict[str, Array]  # the model's own, which NumPy starts from
 
@@ -37,25 +38,17 @@ class CheckedGraph(Protocol):
 
 class EvaluatedGraph:
     def __init__(self, task: Task, metrics: list[Metric], feed: Feed, options: RunOptions) -> None:
-        self._scorer = Scorer([task], metrics, feed, options, exposed=task.tensors_to_check())
-        self.recomputes_scores = self._scorer.program.settings["head"] == "chunked"
+        self._executor = Executor([task], metrics, feed, options, exposed=task.tensors_to_check())
+        self.recomputes_scores = self._executor.program.settings["head"] == "chunked"
 
     @np.errstate(all="ignore")
     def run(self, batch: Batch) -> Outputs:
-        outputs, (tensors,) = self._scorer.run(batch)
-        sums: dict[str, Any] = {}
-        totals: dict[str, Any] = {}
-        for block, output in zip(self._scorer.program.blocks, outputs, strict=True):
-            if block.columns == ["confusion"]:
-                cells = output if block.listed else np.c_[np.arange(len(output)), output]
-                sums["confusion"] = _listed_confusion(cells, len(totals["support"]))
-                continue
-            groups = [len(batch.group_names)] if block.by_group else []
-            shaped = output.reshape(*groups, *[-1] * block.is_table, len(block.columns))
-            for position, name in enumerate(block.columns):
-                sums[name] = shaped[..., position]
-                totals[name] = sums[name].sum(0) if groups else sums[name]
-        values = {m.name: m.value(totals, np) for m in self._scorer.metrics if m.scalar}
+        outputs, (tensors,) = self._executor.run(batch)
+        accumulator = Accumulator(self._executor.program.blocks)
+        accumulator.add(outputs, batch.group_names)
+        totals = accumulator.totals((0,))
+        sums = totals | accumulator.groups((0,)).columns
+        values = {m.name: m.value(totals, np) for m in self._executor.metrics if m.scalar}
         return Outputs(sums, values, tensors)
 
 
@@ -63,12 +56,12 @@ class StoredGraft:
     recomputes_scores = False
 
     def __init__(
-        self, model: storage.Model, task: Task, manifest: Manifest, device: Device
+        self, model: model_files.Model, task: Task, manifest: Manifest, device: Device
     ) -> None:
         self._task, self._manifest = task, manifest
-        proto, path, _ = storage.read_model(model)
-        storage.pin_weights(proto, path)
-        stored = storage.to_ir(proto)
+        proto, path, _ = model_files.read_model(model)
+        model_files.pin_weights(proto, path)
+        stored = model_files.to_ir(proto)
         by_name = {value.name: value for value in editing.all_values(stored)}
         b = editing.new_builder(stored)
         fetched = task.tensors_to_check()
@@ -89,13 +82,12 @@ class StoredGraft:
         outputs = self._runner.run(batch.feeds[0] | feeds)
         count = len(self._manifest.outputs)
         named = dict(zip(self._manifest.outputs, outputs[:count], strict=True))
-        sums = {n.removeprefix(SUM_PREFIX): v for n, v in named.items() if n.startswith(SUM_PREFIX)}
-        if "confusion_cells" in sums:
-            cells = sums.pop("confusion_cells")
-            sums["confusion"] = _listed_confusion(cells, sums["support"].shape[-1])
+        stored = {
+            n.removeprefix(SUM_PREFIX): v for n, v in named.items() if n.startswith(SUM_PREFIX)
+        }
+        cells = stored.pop(LISTED_CONFUSION, None)
+        sums = {sum_named(name): value for name, value in stored.items()}
+        if cells is not None:
+            sums[CONFUSION] = confusion_matrix(cells[:, 0], cells[:, 1], sums[SUPPORT].shape[-1])
         values = {m.name: named[m.name] for m in metrics_named(self._manifest.metrics) if m.scalar}
         return Outputs(sums, values, dict(zip(self._roles, outputs[count:], strict=True)))
-
-
-def _listed_confusion(cells: Array, classes: int) -> Any:
-    return confusion_matrix(cells[:, 0].astype(np.int64), cells[:, 1], classes)

@@ -9,7 +9,7 @@ from ortmetrics._engine.feed import Feed
 from ortmetrics._engine.options import RunOptions
 from ortmetrics._engine.validation.checker import Checker, with_wide_labels
 from ortmetrics._engine.validation.graphs import CheckedGraph, EvaluatedGraph, StoredGraft
-from ortmetrics._graph.storage import Model
+from ortmetrics._graph.model_files import Model
 from ortmetrics._model.manifest import Manifest
 from ortmetrics._model.options import STORED
 from ortmetrics._results.validation import Validation

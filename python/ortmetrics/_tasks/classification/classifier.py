@@ -9,7 +9,7 @@ from ortmetrics._inputs import Input
 from ortmetrics._metrics.definitions import Metric
 from ortmetrics._model.loaded import LoadedModel
 from ortmetrics._model.options import OutputOptions
-from ortmetrics._model.scores import Scores
+from ortmetrics._model.scores import ScoreOutput
 from ortmetrics._tasks.classification.thresholds import neutral_threshold
 from ortmetrics.ops import ScoreKind
 
@@ -20,7 +20,7 @@ DEFAULT_IGNORE_INDEX = -100
 class Classifier:
     model: LoadedModel
     options: OutputOptions  # the user's, over those that a graft stored
-    scores: Scores
+    scores: ScoreOutput
     inputs: list[Input]
     classes: int | None
     class_ids: list[Any] | None  # None for 0, 1, 2 ..., and for ids that are compared as they are

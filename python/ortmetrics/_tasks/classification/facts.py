@@ -4,11 +4,12 @@ from collections.abc import Collection, Sequence
 
 from ortmetrics._graph.builder import BOOL, FLOAT, INT64, Tensor
 from ortmetrics._metrics.rows import FACTS
+from ortmetrics._metrics.sums import HITS, NAN_ROWS, ROWS, TIED
 from ortmetrics._ops.nodes import add_op
 from ortmetrics._tasks.classification.classifier import Classifier
 from ortmetrics._tasks.classification.resizing import resized
 from ortmetrics._tasks.classification.thresholds import convert_threshold, neutral_threshold
-from ortmetrics._tasks.task import Fetch
+from ortmetrics._tasks.task import Fetch, TopK
 from ortmetrics.reference import BAD_LABEL_RANK, IGNORED_RANK
 
 _FACT_TYPES = dict(zip(FACTS, (INT64, INT64, INT64, FLOAT, FLOAT, INT64), strict=True))
@@ -96,15 +97,16 @@ class ClassScores:
         negative = 1 - self.tensor if kind == "probabilities" else b.log(1 - b.exp(self.tensor))
         return b.concatenate([negative, self.tensor], self.axis)
 
-    def top_k_counts(self, labels: Tensor, ks: Sequence[int]) -> dict[str, Tensor]:
+    def top_k(self, labels: Tensor, ks: Sequence[int]) -> TopK:
         if self.classifier.scores.form == "ids":
             nodes = {k: self._counts(labels, [k]) for k in ks}
-            per_k = {f"{name}@{k}": nodes[k][name] for k in ks for name in ("accuracy", "hits")}
-            return {"rows": nodes[ks[0]]["rows"]} | per_k
+            sums = {ROWS: nodes[ks[0]]["rows"]} | {HITS.at(k): nodes[k]["hits"] for k in ks}
+            return TopK(sums, {k: nodes[k]["accuracy"] for k in ks})
         node = self._counts(labels, ks)
-        names = ("accuracy", "hits", "tied")
-        per_k = {f"{name}@{k}": node[name][i] for i, k in enumerate(ks) for name in names}
-        return {"rows": node["rows"], "nan_rows": node["nan_rows"]} | per_k
+        sums = {ROWS: node["rows"], NAN_ROWS: node["nan_rows"]}
+        for position, k in enumerate(ks):
+            sums |= {HITS.at(k): node["hits"][position], TIED.at(k): node["tied"][position]}
+        return TopK(sums, {k: node["accuracy"][position] for position, k in enumerate(ks)})
 
     def against(self, candidate: "ClassScores") -> dict[str, Tensor]:
         return _divergence(self, candidate)

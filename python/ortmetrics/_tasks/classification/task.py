@@ -10,8 +10,9 @@ from ortmetrics._data.description import Description
 from ortmetrics._data.options import DataOptions
 from ortmetrics._errors import OptionError
 from ortmetrics._graph.builder import DOUBLE, INT64, LAST, Builder, Tensor
-from ortmetrics._metrics.definitions import OVERRULED_ROWS, Metric, Term
+from ortmetrics._metrics.definitions import Metric
 from ortmetrics._metrics.expected import Array, ExpectedRows
+from ortmetrics._metrics.sums import AGREE, KL, OVERRULED_ROWS, ROWS, Sum
 from ortmetrics._model.hazards import pools_last_position
 from ortmetrics._model.head import Head, find_head
 from ortmetrics._model.loaded import LoadedModel
@@ -146,16 +147,16 @@ class Classification(Task):
     def head_predictions(self, outputs: Tensor) -> ClassScores:
         return ClassScores(self._classifier, outputs)
 
-    def paired_terms(self, labels: Tensor, facts: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def paired_terms(self, labels: Tensor, facts: Mapping[str, Tensor]) -> dict[Sum, Tensor]:
         b, agree = labels.builder, facts["agree"]
         scored = b.op("Expand", ~(labels == self._classifier.ignored_position), agree.dims())
-        terms = {"rows": scored, "agree": scored & agree}
+        terms = {ROWS: scored, AGREE: scored & agree}
         if "kl" in facts:
-            terms["kl"] = b.where(scored, facts["kl"].astype(DOUBLE), 0)
+            terms[KL] = b.where(scored, facts["kl"].astype(DOUBLE), 0)
         return terms
 
     @property
-    def watched_terms(self) -> list[Term]:
+    def watched_sums(self) -> list[Sum]:
         return [OVERRULED_ROWS] if self._scores.label and self._scores.form != "label" else []
 
     @property

@@ -15,7 +15,7 @@ MAX_SAMPLE_BYTES = 1 << 30  # for one sample that a file declares or compresses
 
 
 @dataclasses.dataclass(frozen=True)
-class Chunk:
+class Parcel:
     columns: dict[str, Column]
     numbers: Sequence[int]  # of each row, as its source counts them
     source: str = "the data"
@@ -30,7 +30,7 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, rows: slice) -> Chunk:
+    def __getitem__(self, rows: slice) -> Parcel:
         if rows.indices(len(self)) == (0, len(self), 1):
             return self
         progress = self.progress
@@ -44,7 +44,7 @@ class Chunk:
         )
 
     def error(self, message: str, row: int | None = None) -> DataError:
-        """About one row, or else the whole chunk."""
+        """About one row, or else the whole parcel."""
         if row is None and len(self) > 1:
             return DataError(
                 f"{self.source}, {self.unit}s {self.numbers[0]} to {self.numbers[-1]}: {message}"
@@ -61,11 +61,11 @@ class Chunk:
 
 @dataclasses.dataclass
 class Stream:
-    chunks: Iterator[Chunk]
+    parcels: Iterator[Parcel]
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # stated in the report
     notes: list[str] = dataclasses.field(default_factory=list)  # may grow during reading
-    batched: bool = False  # the chunks are the user's own batches
-    reuses_memory: bool = False  # the source may overwrite a chunk when asked for the next
+    batched: bool = False  # the parcels are the user's own batches
+    reuses_memory: bool = False  # the source may overwrite a parcel when asked for the next
     is_text: bool = False
     folder_classes: list[str] | None = None
 
@@ -80,34 +80,34 @@ def row_count(columns: dict[str, Column], source: str) -> int:
     return next(iter(lengths.values())) or 0
 
 
-def limited(chunks: Iterable[Chunk], limit: int | None) -> Iterator[Chunk]:
-    """Also leaves out empty chunks. It never asks for a chunk past the limit."""
+def limited(parcels: Iterable[Parcel], limit: int | None) -> Iterator[Parcel]:
+    """Also leaves out empty parcels. It never asks for a parcel past the limit."""
     done = 0
-    for chunk in filter(len, chunks):
+    for parcel in filter(len, parcels):
         if limit is not None:
-            chunk = chunk[: limit - done]
-            before, after = chunk.progress or (0, 0)
-            progress = (max(before, done / limit), max(after, (done + len(chunk)) / limit))
-            chunk = dataclasses.replace(chunk, progress=progress)
-        yield chunk
-        done += len(chunk)
+            parcel = parcel[: limit - done]
+            before, after = parcel.progress or (0, 0)
+            progress = (max(before, done / limit), max(after, (done + len(parcel)) / limit))
+            parcel = dataclasses.replace(parcel, progress=progress)
+        yield parcel
+        done += len(parcel)
         if done == limit:
             return
 
 
-def rebatched(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
+def rebatched(parcels: Iterable[Parcel], size: int) -> Iterator[Parcel]:
     """Batches of `size` rows. One falls short at the end, or where rows change shape."""
-    waiting: list[Chunk] = []
+    waiting: list[Parcel] = []
     count = 0
     form = None
-    for chunk in chunks:
-        form, earlier_form = _form(chunk), form
+    for parcel in parcels:
+        form, earlier_form = _form(parcel), form
         if waiting and form != earlier_form:
             yield joined(waiting)
             waiting, count = [], 0
         start = 0
-        while start < len(chunk):
-            part = chunk[start : start + size - count]
+        while start < len(parcel):
+            part = parcel[start : start + size - count]
             waiting.append(part)
             start, count = start + len(part), count + len(part)
             if count == size or any(map(is_on_gpu, part.columns.values())):
@@ -117,16 +117,16 @@ def rebatched(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
         yield joined(waiting)
 
 
-def _form(chunk: Chunk) -> list[Any]:
-    """Chunks of equal form can be joined. Text of any length is of one form."""
+def _form(parcel: Parcel) -> list[Any]:
+    """Parcels of equal form can be joined. Text of any length is of one form."""
     columns = {}
-    for name, column in chunk.columns.items():
+    for name, column in parcel.columns.items():
         is_text = getattr(column.dtype, "kind", None) == "U"
         columns[name] = (column.shape[1:], is_text, None if is_text else column.dtype)
-    return [chunk.source, columns]
+    return [parcel.source, columns]
 
 
-def joined(parts: list[Chunk]) -> Chunk:
+def joined(parts: list[Parcel]) -> Parcel:
     first, last = parts[0], parts[-1]
     if first is last:
         return first

@@ -1,67 +1,60 @@
-"""Strict JSON, and the header that reports and comparisons share."""
+"""Writes results as strict JSON."""
 
-import contextlib
-import dataclasses
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 import ortmetrics
-from ortmetrics._errors import DataError
 from ortmetrics._files import replacing
 from ortmetrics._options import PathLike
 from ortmetrics._read_files import ReadFiles
-from ortmetrics._typed_json import typed_fields
+from ortmetrics._results.on_demand import OnDemand
+from ortmetrics._results.pairing import Difference, Pairing
+from ortmetrics._results.scorecard import Score, Scorecard
 
 FORMAT = 2
+RUN_FIELDS = {
+    "model": str | None,
+    "checksum": str,
+    "fingerprint": str | None,
+    "provider": str,
+    "settings": dict[str, Any],
+    "class_names": list[str] | None,
+    "samples": int,
+    "partial": bool,
+    "notes": list[str],
+}
 
-_Value = TypeVar("_Value")
 _encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class OnDemand(Mapping[str, _Value]):
-    """Makes each value when it is asked for, as there may be too many to hold."""
+def content(result: Scorecard | Pairing[Scorecard]) -> dict[str, Any]:
+    """The JSON form, but that each group is made only when it is read."""
 
-    names: Mapping[str, Any]
-    make: Callable[[str], _Value]
+    def group(name: str) -> dict[str, Any]:
+        return {"samples": result.group_sums.samples_of(name)} | _figures(result.groups[name])
 
-    def __getitem__(self, name: str) -> _Value:
-        return self.make(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.names)
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def __repr__(self) -> str:
-        return repr(dict(self))
+    if isinstance(result, Pairing):
+        kind = "comparison"
+        parts = {"reference": content(result.reference), "candidate": content(result.candidate)}
+    else:
+        kind, parts = "report", plain({name: getattr(result.run, name) for name in RUN_FIELDS})
+    header = {"format": FORMAT, "kind": kind, "ortmetrics": ortmetrics.__version__}
+    return header | parts | _figures(result) | {"groups": OnDemand(result.group_sums, group)}
 
 
-def header(kind: str) -> dict[str, Any]:
-    return {"format": FORMAT, "kind": kind, "ortmetrics": ortmetrics.__version__}
-
-
-@contextlib.contextmanager
-def reading(content: Mapping[str, Any], kind: str) -> Iterator[None]:
-    if not isinstance(content, Mapping) or content.get("kind") != kind:
-        raise DataError(f"this is not an ortmetrics {kind}")
-    try:
-        if not 1 <= (version := typed_fields(content, {"format": int})["format"]) <= FORMAT:
-            raise DataError(f"the {kind} has format {version}; upgrade ortmetrics to read it")
-        yield
-    except DataError:
-        raise
-    except KeyError as error:
-        raise DataError(f"the {kind} is damaged: {error} is missing") from None
-    except (TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
-        raise DataError(f"the {kind} is damaged: {error}") from None
+def _figures(result: Scorecard | Pairing[Scorecard]) -> dict[str, Any]:
+    figures: dict[str, Any] = {"metrics": dict(result)}
+    if isinstance(result, Pairing):
+        figures |= {"agreement": result.agreement, "kl": result.kl}
+    else:
+        figures["nan_rows"] = result.nan_rows
+    return plain(figures | {"sums": {str(key): value for key, value in result.sums.items()}})
 
 
 def plain(value: Any) -> Any:
@@ -74,6 +67,8 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if isinstance(value, Score | Difference):
+        return plain(vars(value))
     if sparse.issparse(value):
         cells = value.tocoo()
         return {
@@ -102,20 +97,20 @@ def _whole_part(value: Any) -> Any:
     return whole(value) if isinstance(value, dict) else value
 
 
-def json_pieces(content: Mapping[str, Any]) -> Iterator[str]:
+def pieces(content: Mapping[str, Any]) -> Iterator[str]:
     """The JSON text, with one group made at a time."""
     yield "{"
     for position, (key, value) in enumerate(content.items()):
         yield f"{', ' if position else ''}{_encode(str(key))}: "
         if isinstance(value, Mapping) and not isinstance(content, OnDemand):
-            yield from json_pieces(value)
+            yield from pieces(value)
         else:
             yield _encode(value)
     yield "}"
 
 
-def write_text(path: PathLike, pieces: Iterable[str], reads: ReadFiles) -> None:
+def write_text(path: PathLike, text: Iterable[str], reads: ReadFiles) -> None:
     reads.check_output(Path(path))
     with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
-        file.writelines(pieces)
+        file.writelines(text)
         file.write("\n")

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ortmetrics._data.images.decoding import eight_bit, opened
+from ortmetrics._data.preprocessing.decoding import eight_bit, opened
 from ortmetrics._errors import OptionError, listing
 
 MAX_PIXELS = 150_000_000

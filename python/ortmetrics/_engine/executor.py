@@ -18,7 +18,7 @@ from ortmetrics._runtime.runner import Runner
 from ortmetrics._tasks.task import Task
 
 
-class Scorer:
+class Executor:
     def __init__(
         self,
         tasks: Sequence[Task],
