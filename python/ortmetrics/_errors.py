@@ -7,31 +7,82 @@ from typing import Any
 
 
 class Error(Exception):
-    """The base of every error that ortmetrics raises on purpose."""
+    """The base of every error that ortmetrics raises on purpose.
+
+    Example:
+        >>> issubclass(om.DataError, om.Error)
+        True
+    """
 
 
 class OptionError(Error, ValueError):
-    """An argument is invalid, or is needed because the graph does not settle it."""
+    """An argument is invalid, or is needed because the graph does not settle it.
+
+    Example:
+        >>> try:
+        ...     om.evaluate("models/digits.onnx", "models/digits_test.npz", [])
+        ... except om.OptionError as error:
+        ...     print(error)
+        name at least one metric, such as 'top1'
+    """
 
 
 class ModelError(Error):
-    """The model cannot be read, grafted or run."""
+    """The model cannot be read, grafted or run.
+
+    Example:
+        >>> try:
+        ...     om.attach("absent.onnx", "top1")
+        ... except om.ModelError as error:
+        ...     print(error)
+        cannot read absent.onnx: No such file or directory
+    """
 
 
 class DataError(Error, ValueError):
-    """The data cannot be read, or does not fit the model."""
+    """The data cannot be read, or does not fit the model.
+
+    Example:
+        >>> try:
+        ...     om.evaluate("models/digits.onnx", "absent.csv")
+        ... except om.DataError as error:
+        ...     print(error)
+        cannot read absent.csv: No such file or directory
+    """
 
 
 class DeviceError(Error):
-    """The requested device cannot be had."""
+    """The requested device cannot be had.
+
+    Example:
+        >>> try:
+        ...     om.evaluate("models/digits.onnx", "models/digits_test.npz", device="cpu:1")
+        ... except om.DeviceError as error:
+        ...     print(error)
+        no device 'cpu:1': cpu takes no number
+    """
 
 
 class Mismatch(Error):
-    """`validate` found that the graph and NumPy disagree."""
+    """`validate` found that the graph and NumPy disagree.
+
+    Example:
+        >>> try:
+        ...     checked = om.validate("models/digits.onnx", "models/digits_test.npz")
+        ... except om.Mismatch as error:
+        ...     print(error)  # names the batch, the row and the sum
+    """
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C. `result` is the partial report or comparison, if any batch had finished."""
+    """Ctrl-C. `result` is the partial report or comparison, if any batch had finished.
+
+    Example:
+        >>> try:
+        ...     report = om.evaluate("models/digits.onnx", "models/digits_test.npz")
+        ... except om.Interrupted as interrupt:
+        ...     report = interrupt.result
+    """
 
     def __init__(self, result: Any) -> None:
         super().__init__()

@@ -1,32 +1,34 @@
 """UTF-8 text, with or without a byte-order mark, and with any line ending."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from types import TracebackType
+from typing import TextIO
 
 from ortmetrics._errors import DataError
 
 MAX_LINE_CHARACTERS = 1 << 26
 
 
+@contextlib.contextmanager
+def as_utf8(path: Path) -> Iterator[None]:
+    """For a block that decodes that file."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8") from None
+
+
+@contextlib.contextmanager
+def text_file(path: Path) -> Iterator["TextFile"]:
+    with as_utf8(path), path.open(encoding="utf-8-sig") as file:
+        yield TextFile(path, file)
+
+
 class TextFile:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._size = path.stat().st_size
-        self._file = path.open(encoding="utf-8-sig")
-
-    def __enter__(self) -> "TextFile":
-        return self
-
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
-        self._file.close()
-        if isinstance(error, UnicodeDecodeError):
-            raise DataError(
-                f"{self._path} is not UTF-8 text ({error.reason}); save it as UTF-8"
-            ) from None
+    def __init__(self, path: Path, file: TextIO) -> None:
+        self._path, self._file, self._size = path, file, path.stat().st_size
 
     def lines(self) -> Iterator[str]:
         for number, line in enumerate(

@@ -1,4 +1,4 @@
-"""Checks answers, then times each op beside its peers and the read limit."""
+"""Checks answers, then times whole jobs and single ops beside their peers."""
 
 import argparse
 import dataclasses
@@ -9,11 +9,14 @@ from pathlib import Path
 import onnxruntime as ort
 import torch
 
-from benchmarks import accuracy, end_to_end, language, scatter, softmax
+from benchmarks import accuracy, end_to_end, images, language, scatter, softmax, tables, texts
 from benchmarks.timing import Bench
 from ortmetrics._runtime.library import build_info
 
 SUITES = {
+    "images": images.image_folders,
+    "texts": texts.mixed_lengths,
+    "tables": tables.wide_tables,
     "scan": accuracy.full_scans,
     "random": accuracy.random_scans,
     "top-k": accuracy.top_k,
@@ -43,10 +46,13 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.3, help="spent on each contender")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
     parser.add_argument("--json", type=Path, help="also save the results here")
+    parser.add_argument("--rounds", type=int, default=3, help="of each job from files")
+    parser.add_argument("--folder", type=Path, default="build/benchmark", help="for those files")
     args = parser.parse_args()
 
     torch.set_num_threads(args.threads)
-    bench = Bench(args.device, args.seconds, not args.no_compile)
+    args.folder.mkdir(parents=True, exist_ok=True)
+    bench = Bench(args.device, args.seconds, not args.no_compile, args.rounds, args.folder)
     print(hardware(args.device))
     results = []
     for suite in args.suite or SUITES:

@@ -49,7 +49,7 @@ class Result:
     case: str
     megabytes: float
     ours: float
-    limit: float  # reading the inputs, or what `limit_name` says
+    limit: float | None  # reading the inputs, or what `limit_name` says
     peers: dict[str, float] = field(default_factory=dict)
     limit_name: str = "read"
     note: str = ""
@@ -58,11 +58,10 @@ class Result:
         peers = "".join(
             f"  {name} {time:.0f} ({time / self.ours:.1f}x)" for name, time in self.peers.items()
         )
-        return (
-            f"{self.case:<46} {self.megabytes:7.1f} MB {self.ours:9.1f} us  "
-            f"{self.limit_name} {self.limit:8.1f} ({self.limit / self.ours:4.0%})"
-            f"{peers}  {self.note}"
-        )
+        line = f"{self.case:<46} {self.megabytes:7.1f} MB {self.ours:9.1f} us"
+        if self.limit:
+            line += f"  {self.limit_name} {self.limit:8.1f} ({self.limit / self.ours:4.0%})"
+        return f"{line}{peers}  {self.note}"
 
 
 @dataclass
@@ -70,6 +69,8 @@ class Bench:
     device: str
     seconds: float  # spent on each contender
     compile_peers: bool
+    rounds: int  # of each whole job
+    folder: Path  # for models and data, which a later run finds again
 
     def synchronize(self) -> None:
         if self.device == "cuda":
@@ -102,20 +103,59 @@ class Bench:
 
         return self.median([call_on(inputs) for inputs in rotation])
 
+    def race(
+        self,
+        suite: str,
+        case: str,
+        ours: Callable[[], int],
+        scripts: dict[str, Callable[[], int]],
+        slack: int = 0,
+    ) -> Result:
+        """Whole jobs, which take turns. Each returns its count of correct rows.
+
+        The first script is the usual one. `slack` is for rows that rounding may flip.
+        """
+        jobs = {"ours": ours, **scripts}
+        times: dict[str, list[float]] = {name: [] for name in jobs}
+        for _ in range(self.rounds):
+            answers = {}
+            for name, job in jobs.items():
+                start = time.perf_counter()
+                answers[name] = job()
+                times[name].append((time.perf_counter() - start) * 1e6)
+            assert max(answers.values()) - min(answers.values()) <= slack, answers
+        medians = {name: statistics.median(taken) for name, taken in times.items()}
+        return Result(suite, case, 0, medians.pop("ours"), None, medians)
+
     def read_limit(self, size: int) -> float:
         """`torch.sum` over as many bytes as the op's inputs hold."""
         data = torch.rand(max(size // 4, 1), device=self.device)
         return self.time_function(torch.sum, self.rotation([data]))
 
-    def session(self, model: onnx.ModelProto) -> ort.InferenceSession:
+    def session(self, model: onnx.ModelProto | Path) -> ort.InferenceSession:
         provider = f"{self.device.upper()}ExecutionProvider"
         options = om.session_options()
         options.log_severity_level = 3
         options.intra_op_num_threads = torch.get_num_threads()
-        session = ort.InferenceSession(model.SerializeToString(), options, [provider])
+        source = model if isinstance(model, Path) else model.SerializeToString()
+        session = ort.InferenceSession(source, options, [provider])
         if session.get_providers()[0] != provider:
             raise SystemExit(f"{provider} is not available")
         return session
+
+    def evaluate(self, model: Path, data: Path, **options: Any) -> int:
+        """As a user calls it, on the threads that `session` has."""
+        threads = torch.get_num_threads()
+        report = om.evaluate(model, data, "top1", device=self.device, threads=threads, **options)
+        return report["top1"].correct
+
+    def prepared(self, name: str, make: Callable[[Path], Any]) -> Path:
+        """A file or folder, made unless it is there."""
+        if not (path := self.folder / name).exists():
+            draft = path.with_name(f"draft-{name}")
+            make(draft)
+            draft.rename(path)
+        return path
 
     def time_graph(
         self,

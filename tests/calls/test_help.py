@@ -10,7 +10,7 @@ import ortmetrics as om
 from support.models import REPOSITORY
 
 CALLS = ["attach", "compare", "evaluate", "validate"]
-OTHERS = ["Comparison", "Preprocessing", "Report", "Text", "library_path", "session_options"]
+OTHERS = sorted(set(om.__all__) - {*CALLS, "ops", "reference"})  # test_fronts.py covers those two
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import onnxruntime as ort
@@ -39,6 +40,7 @@ def process(*arguments, start=("-m", "ortmetrics"), **options):
 def ortmetrics(monkeypatch, capfd):
     """Runs a command in this process, which saves its imports."""
     monkeypatch.setattr(signal, "signal", lambda *_: None)
+    warnings.simplefilter("ignore", DeprecationWarning)  # as Python does, and pytest does not
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["ortmetrics", *map(str, arguments)])

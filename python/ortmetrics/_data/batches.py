@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from ortmetrics._data.description import Description
 from ortmetrics._data.inputs import InputReader
 from ortmetrics._data.labels import LabelReader, find_column, label_names, require_column
-from ortmetrics._data.parcels import Parcel, Stream
+from ortmetrics._data.needs import Needs
+from ortmetrics._data.parcels import Parcel
+from ortmetrics._data.stream import Stream
 from ortmetrics._data.text import decoder
 from ortmetrics._data.text.token_rows import check_lengths, laid_out
-from ortmetrics._data.values import Numbers, holds_lists, stacked
+from ortmetrics._data.values import Numbers, distinct_texts, holds_lists, stacked
 from ortmetrics._errors import OptionError
 from ortmetrics._runtime.arrays import Column, on_host
 
@@ -100,6 +102,19 @@ class BatchMaker:
     def reader(self) -> InputReader:
         assert self._readers[0]
         return self._readers[0]
+
+    def tell(self, needs: Needs) -> None:
+        """Once the first batch is made."""
+        uses = [reader.column_types() for reader in self._readers if reader]
+        needs.as_written = {name for name in (self._label_column, self._groups) if name}
+        for types in uses:
+            needs.as_written |= {name for name in types if types[name] is None}
+            for name, dtype in types.items():
+                if dtype is not None and needs.numbers.setdefault(name, dtype) != dtype:
+                    needs.as_written.add(name)
+        for name in needs.as_written:
+            needs.numbers.pop(name, None)
+        needs.parser, needs.is_known = self.reader.numbers, True
 
     def make(self, parcel: Parcel) -> Batch:
         count = len(parcel)
@@ -206,9 +221,8 @@ class BatchMaker:
         if not (name := self._groups):
             return None, []
         column = self._per_sample(parcel, name)
+        texts, positions = distinct_texts(column)
         if column.dtype == object:
-            column = np.array(
-                [normalize("NFC", "" if c is None else str(c)).strip() for c in column]
-            )
-        names, groups = np.unique(column, return_inverse=True)
-        return groups, names.astype(str).tolist()
+            texts = [normalize("NFC", text).strip() for text in texts]
+        places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+        return np.array([places[text] for text in texts])[positions], list(places)

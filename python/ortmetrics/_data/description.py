@@ -15,6 +15,8 @@ class Description:
     inputs: list[Input]
     files: SideFiles
     options: DataOptions
+    weight_count: int
+    normalizes_each_batch: bool
     pools_last_position: bool  # it reads a sequence's last token, be that padding
 
     output_name: str

@@ -41,7 +41,7 @@ class InputReader:
     ) -> None:
         """`context` supplies the tokenizer and preprocessing. `reserved` columns are taken."""
         self._model, self._context = model, context
-        self._numbers = Numbers(missing_ok=True)
+        self.numbers = Numbers(missing_ok=True)
         self._text: TextEncoder | None = None
         self._pixels: dict[str, Pixels] = {}
         self._tokens = decoder.token_input(model.inputs)
@@ -106,6 +106,19 @@ class InputReader:
             labels = pixels.relabelled(labels)
         return labels
 
+    def column_types(self) -> dict[str, np.dtype[Any] | None]:
+        """For each column that feeds an input, the type to parse it as. None leaves it as it is."""
+        types: dict[str, np.dtype[Any] | None] = {}
+        for spec in self._model.inputs:
+            names, pixels = self._sources.get(spec.name, []), self._pixels.get(spec.name)
+            has_fixed_shape = len(names) > 1 or (features.width(spec) and not pixels)
+            if spec.dtype == object or self._tokens or not has_fixed_shape:
+                types |= dict.fromkeys(names)
+            else:
+                is_whole = spec.dtype.kind in "iu" and not pixels
+                types |= dict.fromkeys(names, np.dtype(np.int64 if is_whole else np.float64))
+        return types
+
     def read(self, parcel: Parcel) -> dict[str, Column]:
         specs = {spec.name: spec for spec in self._model.inputs}
         self._check_columns(parcel)
@@ -156,7 +169,7 @@ class InputReader:
 
     def _count_missing(self, parcel: Parcel, source: Column, feed: Column) -> None:
         """Only in tables: an array of floats has no empty cells, and may be large."""
-        is_cells = source.ndim == 1 or dtype_of(source) == object
+        is_cells = source.ndim == 1 or dtype_of(source) == object or parcel.unit == "line"
         if is_cells and isinstance(feed, np.ndarray) and feed.dtype.kind == "f":
             self._missing_values += int(np.isnan(feed[: len(parcel) - parcel.padding]).sum())
 
@@ -237,7 +250,7 @@ class InputReader:
             column = stacked(parcel, names[0], column, None) if holds_lists(column) else column
             column = as_text(parcel, names, column, spec.categories)
         else:
-            column = self._numbers.convert(parcel, names, column, spec.dtype, pad)
+            column = self.numbers.convert(parcel, names, column, spec.dtype, pad)
         if spec.dims is None:
             return column
         sizes = [spec.size(axis) for axis in range(1, len(spec.dims))]
@@ -266,6 +279,8 @@ def _side_by_side(parcel: Parcel, names: list[str]) -> Column:
     for name, column in zip(names, columns, strict=True):
         if column.dtype.kind in "Mm":
             raise parcel.error(f"{name!r} holds dates or times, which are not numbers")
+        if column.ndim > 1:
+            raise parcel.error(f"{name!r} holds lists, where one number is needed")
     if any(column.dtype.kind in "OUS" for column in columns):
         columns = [column.astype(object) for column in columns]
     return np.stack(columns, 1)

@@ -13,7 +13,7 @@ from ortmetrics._data.class_matching import Classes, whole_number
 from ortmetrics._data.description import Description
 from ortmetrics._data.options import DataOptions
 from ortmetrics._data.parcels import Parcel
-from ortmetrics._data.values import TRUTH, Numbers, are_null, holds_lists, stacked
+from ortmetrics._data.values import TRUTH, Numbers, distinct_texts, holds_lists, stacked
 from ortmetrics._errors import DataError, OptionError, listing
 from ortmetrics._runtime.arrays import Column, dtype_of, is_image, is_on_gpu, object_array, on_host
 
@@ -189,16 +189,14 @@ class LabelReader:
         return np.array(labels, np.int64)
 
     def _looked_up(self, parcel: Parcel, name: str, column: NDArray[Any]) -> NDArray[Any]:
-        text = column.astype(str)
-        if column.dtype.kind in "Of":  # or a missing label would pass for a class called "None"
-            text[are_null(column)] = ""
-        distinct, inverse = np.unique(text, return_inverse=True)
-        texts = [cell.strip() for cell in distinct.tolist()]
+        distinct, inverse = distinct_texts(column)
+        is_real = column.dtype.kind == "f"  # its missing labels must not pass for a class "nan"
+        texts = ["" if is_real and cell == "nan" else cell.strip() for cell in distinct]
         found = [self._label_of(cell) for cell in texts]
         labels = np.array(found, np.int64)[inverse].reshape(column.shape)
         if _NO_CLASS in found:
             place = int((labels == _NO_CLASS).argmax())
-            cell = text.flat[place].strip()
+            cell = texts[inverse[place]]
             if not cell:
                 problem = "but every row needs a label"
             elif _FRACTION.fullmatch(cell):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ortmetrics._errors import DataError
-from ortmetrics._runtime.arrays import Column, is_on_gpu
+from ortmetrics._runtime.arrays import Column
 
 MAX_SAMPLE_BYTES = 1 << 30  # for one sample that a file declares or compresses
 
@@ -17,7 +18,7 @@ MAX_SAMPLE_BYTES = 1 << 30  # for one sample that a file declares or compresses
 @dataclasses.dataclass(frozen=True)
 class Parcel:
     columns: dict[str, Column]
-    numbers: Sequence[int]  # of each row, as its source counts them
+    numbers: Sequence[int] | NDArray[np.int64]  # of each row, as its source counts them
     source: str = "the data"
     unit: str = "row"
     progress: tuple[float, float] | None = None  # the share of the data before and after it
@@ -59,17 +60,6 @@ class Parcel:
         return self.error(f"{names[cell % len(names)]!r} is {shown}, {problem}", row)
 
 
-@dataclasses.dataclass
-class Stream:
-    parcels: Iterator[Parcel]
-    settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # stated in the report
-    notes: list[str] = dataclasses.field(default_factory=list)  # may grow during reading
-    batched: bool = False  # the parcels are the user's own batches
-    reuses_memory: bool = False  # the source may overwrite a parcel when asked for the next
-    is_text: bool = False
-    folder_classes: list[str] | None = None
-
-
 def row_count(columns: dict[str, Column], source: str) -> int:
     lengths = {name: column.shape[0] if column.shape else None for name, column in columns.items()}
     if len(set(lengths.values())) != 1 or None in lengths.values():
@@ -80,52 +70,6 @@ def row_count(columns: dict[str, Column], source: str) -> int:
     return next(iter(lengths.values())) or 0
 
 
-def limited(parcels: Iterable[Parcel], limit: int | None) -> Iterator[Parcel]:
-    """Also leaves out empty parcels. It never asks for a parcel past the limit."""
-    done = 0
-    for parcel in filter(len, parcels):
-        if limit is not None:
-            parcel = parcel[: limit - done]
-            before, after = parcel.progress or (0, 0)
-            progress = (max(before, done / limit), max(after, (done + len(parcel)) / limit))
-            parcel = dataclasses.replace(parcel, progress=progress)
-        yield parcel
-        done += len(parcel)
-        if done == limit:
-            return
-
-
-def rebatched(parcels: Iterable[Parcel], size: int) -> Iterator[Parcel]:
-    """Batches of `size` rows. One falls short at the end, or where rows change shape."""
-    waiting: list[Parcel] = []
-    count = 0
-    form = None
-    for parcel in parcels:
-        form, earlier_form = _form(parcel), form
-        if waiting and form != earlier_form:
-            yield joined(waiting)
-            waiting, count = [], 0
-        start = 0
-        while start < len(parcel):
-            part = parcel[start : start + size - count]
-            waiting.append(part)
-            start, count = start + len(part), count + len(part)
-            if count == size or any(map(is_on_gpu, part.columns.values())):
-                yield joined(waiting)
-                waiting, count = [], 0
-    if waiting:
-        yield joined(waiting)
-
-
-def _form(parcel: Parcel) -> list[Any]:
-    """Parcels of equal form can be joined. Text of any length is of one form."""
-    columns = {}
-    for name, column in parcel.columns.items():
-        is_text = getattr(column.dtype, "kind", None) == "U"
-        columns[name] = (column.shape[1:], is_text, None if is_text else column.dtype)
-    return [parcel.source, columns]
-
-
 def joined(parts: list[Parcel]) -> Parcel:
     first, last = parts[0], parts[-1]
     if first is last:
@@ -133,6 +77,11 @@ def joined(parts: list[Parcel]) -> Parcel:
     return dataclasses.replace(
         first,
         columns={name: np.concatenate([p.columns[name] for p in parts]) for name in first.columns},
-        numbers=[number for part in parts for number in part.numbers],
+        numbers=np.concatenate([_as_array(part.numbers) for part in parts]),
         progress=first.progress and last.progress and (first.progress[0], last.progress[1]),
     )
+
+
+def _as_array(numbers: Any) -> Any:
+    """NumPy would go through a range one number at a time."""
+    return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers

@@ -1,6 +1,5 @@
 """Opens any kind of data as a stream of batches."""
 
-import dataclasses
 import itertools
 import os
 from collections.abc import Iterator
@@ -14,7 +13,9 @@ from ortmetrics._data.formats import arrow, delimited, hugging_face, numpy_files
 from ortmetrics._data.formats.in_memory import open_in_memory
 from ortmetrics._data.images import files as image_files
 from ortmetrics._data.labels import DEFAULT_NAMES, label_names
-from ortmetrics._data.parcels import Parcel, Stream, limited, rebatched
+from ortmetrics._data.needs import Needs
+from ortmetrics._data.parcels import Parcel
+from ortmetrics._data.stream import Stream, limited, rebatched
 from ortmetrics._data.text.windows import Text, is_running_text, open_text, open_text_column
 from ortmetrics._errors import DataError, OptionError
 from ortmetrics._runtime.arrays import is_image
@@ -45,10 +46,13 @@ def open_data(data: Any, model: Description, required: int | None, on_gpu: bool)
             "a .txt file, om.Text, token ids, or a table's column of text"
         )
     parcels = limited(stream.parcels, options.get("limit"))
+    if stream.needs:
+        parcels = stream.needs.met(parcels, size)
     if required or not stream.batched:
         parcels = rebatched(parcels, size)
         stream.settings["batch_size"] = size
-    return dataclasses.replace(stream, parcels=parcels)
+    stream.parcels = parcels
+    return stream
 
 
 def _joined_if_running_text(table: Stream, model: Description) -> Stream:
@@ -94,14 +98,16 @@ def _open_path(path: Path, model: Description, size: int) -> Stream:
     if suffix in shards.PARQUET_SUFFIXES:
         return Stream(arrow.read_parquet(path, size))
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return Stream(records.read_json_records(path, size))
+        return records.open_records(path, size)
     if suffix in (".csv", ".tsv"):
-        options, notes = model.options, list[str]()
+        options, notes, needs = model.options, list[str](), Needs()
         given = list(label_names(options)) if "label_column" in options else []
         given += [*listed_features(options), *(options.get("text_columns") or ())]
         usual = [spec.name for spec in model.inputs]
         usual += [] if options.get("label_column") else DEFAULT_NAMES
-        return Stream(delimited.read_delimited(path, given, usual, size, notes), notes=notes)
+        return Stream(
+            delimited.read_delimited(path, given, usual, needs, notes), notes=notes, needs=needs
+        )
     if suffix in (".txt", ".raw") or model.options.get("window"):
         if len(model.inputs) == 1 and len(model.inputs[0].dims or ()) == 4:
             return Stream(image_files.read_image_list(path))

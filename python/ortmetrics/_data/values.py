@@ -27,7 +27,7 @@ class Numbers:
     def __init__(self, missing_ok: bool = False) -> None:
         """With `missing_ok`, an empty cell becomes NaN where the type can hold one."""
         self._missing_ok = missing_ok
-        self._mark: str | None = None
+        self.mark: str | None = None  # of decimals, once a number has had one
 
     def convert(
         self,
@@ -61,8 +61,8 @@ class Numbers:
         if not np.can_cast(numbers.dtype, dtype):
             if dtype.kind in "iub":
                 changed = converted != numbers
-            else:
-                changed = np.isinf(converted) & ~np.isinf(numbers)
+            elif (changed := np.isinf(converted)).any():
+                changed &= ~np.isinf(numbers)
             if changed.any():
                 place = int(changed.argmax())
                 is_empty = np.isnan(numbers.flat[place])
@@ -97,26 +97,23 @@ class Numbers:
             text = compute.if_else(is_missing, "nan", text).fill_null("nan")
             with contextlib.suppress(pa.ArrowInvalid):
                 return _cast(text).reshape(column.shape)
-        numbers = np.empty(len(text))
-        for position, cell in enumerate(text.to_pylist()):
+        encoded, numbers = text.dictionary_encode(), []
+        for cell in encoded.dictionary.to_pylist():
             try:
-                numbers[position] = float(
-                    TRUTH.get(cell.lower(), cell.replace("\N{MINUS SIGN}", "-"))
-                )
+                numbers.append(float(TRUTH.get(cell.lower(), cell.replace("\N{MINUS SIGN}", "-"))))
             except ValueError:
-                raise refuse(
-                    position, "which is not a number" if cell else "but needs a value"
-                ) from None
-        return numbers.reshape(column.shape)
+                problem = "which is not a number" if cell else "but needs a value"
+                raise refuse(compute.index(text, cell).as_py(), problem) from None
+        return np.array(numbers)[encoded.indices.to_numpy()].reshape(column.shape)
 
     def _with_points(self, text: Any, decimal_comma: bool, refuse: Any) -> Any:
         found = {mark: compute.match_substring(text, mark) for mark in ",."}
         marks = [mark for mark in found if found[mark].true_count]
         if not marks:
             return text
-        if self._mark is None:
+        if self.mark is None:
             expected = "," if decimal_comma else "."
-            self._mark = expected
+            self.mark = expected
             if expected not in marks:
                 grouping = compute.match_substring_regex(
                     text, _COULD_GROUP_THOUSANDS % re.escape(marks[0])
@@ -125,13 +122,13 @@ class Numbers:
                     raise refuse(
                         _first(grouping), f"where {marks[0]!r} may mark decimals or thousands"
                     )
-                self._mark = marks[0]
+                self.mark = marks[0]
         for mark in marks:
-            if mark != self._mark:
+            if mark != self.mark:
                 raise refuse(
-                    _first(found[mark]), f"but other numbers mark decimals with {self._mark!r}"
+                    _first(found[mark]), f"but other numbers mark decimals with {self.mark!r}"
                 )
-        return compute.replace_substring(text, ",", ".") if self._mark == "," else text
+        return compute.replace_substring(text, ",", ".") if self.mark == "," else text
 
 
 def _cast(text: Any) -> NDArray[Any]:
@@ -174,6 +171,22 @@ def are_null(column: NDArray[Any]) -> NDArray[np.bool_]:
         for cell in column.flat
     ]
     return np.array(nulls, bool).reshape(column.shape)
+
+
+def distinct_texts(column: NDArray[Any]) -> tuple[list[str], NDArray[Any]]:
+    """The cells as text, each once, and every cell's position among those. A null is empty."""
+    cells = column.ravel()
+    if cells.dtype == object:
+        with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
+            if (array := pa.array(cells)).type in (pa.string(), pa.int64(), pa.bool_()):
+                encoded = array.dictionary_encode("encode")
+                texts = [
+                    "" if cell is None else str(cell) for cell in encoded.dictionary.to_pylist()
+                ]
+                return texts, encoded.indices.to_numpy()
+        cells = np.where(are_null(cells), "", cells).astype(str)
+    distinct, positions = np.unique(cells, return_inverse=True)
+    return distinct.astype(str).tolist(), positions
 
 
 def holds_lists(column: Column) -> bool:

@@ -47,7 +47,7 @@ class Executor:
         check_used(RunOptions, options, used | feed.settings | self.program.settings)
 
         graphs = [*(trunk.model for trunk in self.program.trunks), self.program.graph]
-        self._runners = [Runner(graph, self.device, takes_turns=is_paired) for graph in graphs]
+        self._runners = [Runner(graph, self.device) for graph in graphs]
 
     def runner_of(self, position: int) -> Runner:
         """The one that runs that model."""

@@ -18,7 +18,7 @@ from ortmetrics._engine.failures import explaining
 from ortmetrics._engine.options import RunOptions
 from ortmetrics._engine.progress import progress_bar
 from ortmetrics._errors import DataError, ModelError, OptionError
-from ortmetrics._model.hazards import normalizes_each_batch, why_rows_interact
+from ortmetrics._model.hazards import why_rows_interact
 from ortmetrics._options import part
 from ortmetrics._runtime.arrays import is_on_gpu
 from ortmetrics._runtime.choice import choose_device
@@ -49,7 +49,9 @@ class Feed:
         graphs, placing = [task.model.ir for task in tasks], part(DeviceOptions, options)
         self.device = device or choose_device(placing, graphs)
         self._interaction = next(filter(None, map(why_rows_interact, graphs)), None)
-        self._batch_matters = bool(self._interaction) or any(map(normalizes_each_batch, graphs))
+        self._batch_matters = bool(self._interaction) or any(
+            d.normalizes_each_batch for d in self.descriptions
+        )
         self._size = self._required_batch_size()
 
         self.stream = open_data(data, self.description, self._size, self.device.has_cuda)
@@ -74,6 +76,8 @@ class Feed:
             self.options.setdefault("group_by", stored["groups"])
         self.maker = BatchMaker(self.descriptions, self.stream, parcel, needs_labels)
         self.first = self.maker.make(parcel)
+        if self.stream.needs:
+            self.maker.tell(self.stream.needs)
         self.samples = 0
         for candidate in self.descriptions[1:]:
             check_same_preparation(self.description, candidate, self.settings)
@@ -145,6 +149,7 @@ class Feed:
                 raise
             finally:
                 worker.shutdown(cancel_futures=True)
+                self.stream.close()
 
     def _required_batch_size(self) -> int | None:
         """A size that holds even for data that comes in batches of its own."""

@@ -38,6 +38,16 @@ class LoadedModel:
     def opset(self) -> int:
         return self.ir.opset_imports[""]
 
+    @property
+    def weight_count(self) -> int:
+        """Those in attributes too, as trees and support vectors are."""
+        held = [v.const_value for g in self.ir.graphs() for v in g.initializers.values()]
+        for node in self.ir.graph.all_nodes():
+            held += [attribute.value for attribute in node.attributes.values()]
+        return sum(
+            len(item) if isinstance(item, tuple) else getattr(item, "size", 0) for item in held
+        )
+
     def inputs_for(self, *outputs: ir.Value) -> list[Input]:
         """The inputs that must be fed to get these tensors."""
         values = list(self.ir.graph.inputs)

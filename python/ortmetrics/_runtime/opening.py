@@ -33,13 +33,10 @@ _EXTENSION_DOMAINS = {"ai.onnx.contrib", "com.microsoft.extensions"}
 _DEFAULT_LOG_LEVEL = -1
 
 
-def open_session(
-    model: onnx.ModelProto, device: Device, takes_turns: bool
-) -> tuple[ort.InferenceSession, list[str]]:
+def open_session(model: onnx.ModelProto, device: Device) -> tuple[ort.InferenceSession, list[str]]:
     """The session, and notes on how it runs. `model` is used up."""
     entries = {"ep.context_enable": "0"}  # it would save our graph as the user's compiled model
-    if takes_turns:
-        entries["session.force_spinning_stop"] = "1"
+    entries["session.force_spinning_stop"] = "1"  # between runs, others need the cores
     if folder := _point_at_weights(model):
         entries[WEIGHTS_FOLDER] = folder
     reads_data = None

@@ -34,10 +34,10 @@ class RunFailure(ModelError):
 class Runner:
     """A graph on a device."""
 
-    def __init__(self, graph: ir.Model, device: Device, takes_turns: bool = False) -> None:
-        """Weight locations must be absolute. With `takes_turns`, idle threads yield the cores."""
+    def __init__(self, graph: ir.Model, device: Device) -> None:
+        """Weight locations must be absolute."""
         raise_ir_version(graph, 4)
-        self._session, notes = open_session(to_proto(graph), device, takes_turns)
+        self._session, notes = open_session(to_proto(graph), device)
         self._device = device
         self.settings = stated_settings(device, self._session)  # those that affect the numbers
         self.notes = [*device.notes, *notes]

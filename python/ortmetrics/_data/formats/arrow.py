@@ -12,11 +12,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import parquet
 
+from ortmetrics._data.ahead import read_ahead
 from ortmetrics._data.parcels import Parcel
 from ortmetrics._errors import DataError, listing
 from ortmetrics._runtime.arrays import object_array
 
 _READ_BUFFER_BYTES = 1 << 20
+_CELLS_AT_ONCE = 1 << 20
+_SMALL_CELL_BYTES = 32
 
 
 def is_table(data: Any) -> bool:
@@ -35,8 +38,25 @@ def parquet_file(path: Path) -> Iterator[Any]:
 
 def read_parquet(path: Path, batch_size: int) -> Iterator[Parcel]:
     with parquet_file(path) as file:
-        batches = file.iter_batches(batch_size, use_threads=False)
-        yield from arrow_parcels(batches, file.schema_arrow, file.metadata.num_rows, str(path))
+        schema = file.schema_arrow
+        # Small values are decoded many batches at a time, with the columns on all cores.
+        is_flat = _has_small_rows(file)
+        batches_at_once = max(_CELLS_AT_ONCE // (len(schema) * batch_size), 1) if is_flat else 1
+        batches = file.iter_batches(batch_size * batches_at_once, use_threads=is_flat)
+        parcels = arrow_parcels(batches, schema, file.metadata.num_rows, str(path))
+        yield from read_ahead(parcels, 1)
+
+
+def _has_small_rows(file: Any) -> bool:
+    """As against images, lists and long texts."""
+    kinds, metadata = file.schema_arrow.types, file.metadata
+    if not kinds or not metadata.num_row_groups or any(map(pa.types.is_nested, kinds)):
+        return False
+    first = metadata.row_group(0)
+    has_bytes = pa.binary() in kinds or pa.large_binary() in kinds
+    return (
+        not has_bytes and first.total_byte_size <= first.num_rows * len(kinds) * _SMALL_CELL_BYTES
+    )
 
 
 def read_table(data: Any, batch_size: int | None) -> Iterator[Parcel]:
@@ -78,7 +98,7 @@ def arrow_parcels(
     done = 0
     for batch in batches:
         end = done + batch.num_rows
-        columns = {name: _column(batch[name]) for name in names}
+        columns = {name: column_of(batch[name]) for name in names}
         if _has_unpadded_ids(schema):  # they stay lists, even where a batch's are of one length
             columns["input_ids"] = object_array(list(columns["input_ids"]))
         yield Parcel(
@@ -121,16 +141,16 @@ def _metadata(schema: Any, key: bytes, source: str) -> dict[str, Any]:
         raise DataError(f"{source} has {key.decode()!r} metadata that is no JSON object") from None
 
 
-def _column(array: Any) -> NDArray[Any]:
+def column_of(array: Any) -> NDArray[Any]:
     """A missing float becomes NaN, and any other missing value None."""
     if pa.types.is_floating(array.type):
         return array.to_numpy(zero_copy_only=False)
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
     if pa.types.is_dictionary(array.type):
-        return _column(array.dictionary_decode())
+        return column_of(array.dictionary_decode())
     if pa.types.is_decimal(array.type):  # a direct cast does not give the nearest float
-        return _column(array.cast(pa.string()).cast(pa.float64()))
+        return column_of(array.cast(pa.string()).cast(pa.float64()))
     return _to_numpy(array)
 
 

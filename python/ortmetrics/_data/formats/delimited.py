@@ -1,137 +1,163 @@
-"""Streams CSV and TSV as text cells. Every line is data, empty, a noted title, or an error."""
+"""Streams CSV and TSV. Every line is data, empty, a noted title, or an error."""
 
-import csv
 import itertools
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import compute, csv
 
+from ortmetrics._data.formats.header import Header, read_header
+from ortmetrics._data.formats.lines import Lines, line_blocks, parsed_blocks
+from ortmetrics._data.formats.quoting import INNER_BREAK, unquoted, whole_records
+from ortmetrics._data.needs import Needs
 from ortmetrics._data.parcels import Parcel
-from ortmetrics._errors import DataError, listing
-from ortmetrics._text_files import TextFile
+from ortmetrics._data.values import MISSING
+from ortmetrics._errors import DataError
+from ortmetrics._runtime.arrays import object_array
+from ortmetrics._text_files import as_utf8
 
-_HEADER_SEARCH_LINES = 50
-_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
-_Record = tuple[int, list[str]]  # its first line, and its cells
+# Any other spelling leaves its column as text, which is slower but reads the same.
+_NULLS = [case(word) for word in MISSING for case in (str.lower, str.upper, str.title)] + ["NaN"]
+_is_empty = re.compile(rb'\s*("\s*")?\s*').fullmatch
+
+
+class _Rows(NamedTuple):
+    columns: dict[str, NDArray[Any]]
+    starts: NDArray[np.int64]  # each row's line, counted from the block's first as 0
+    lines: int  # up to any problem
+    problem: str | None
+    decimal_mark: str | None  # if any number was read with one
 
 
 def read_delimited(
-    path: Path, given_names: list[str], usual_names: list[str], batch_size: int, notes: list[str]
+    path: Path, given_names: list[str], usual_names: list[str], needs: Needs, notes: list[str]
 ) -> Iterator[Parcel]:
-    """The header is the first line with a column that the user named, or one of a usual name.
-
-    Where the user gives columns by position, there is no header.
-    """
-    with TextFile(path) as file:
-        lines = file.lines()
-        start = list(itertools.islice(lines, _HEADER_SEARCH_LINES))
-        # A number could be any row's cell, so it cannot mark the header.
-        known = {name.lower() for name in (*given_names, *usual_names) if not name.isdecimal()}
-        skipped, delimiter = _find_header(start, known, path)
-        if titles := [line.strip() for line in start[:skipped] if line.strip(" \t\r\n,;")]:
-            notes.append(f"Skipped above the header of {path.name}: {listing(titles, 3)}")
-        records = _records(itertools.chain(start[skipped:], lines), delimiter, skipped, path)
-        line, first_row = next(records, (0, []))
-        header = [name.strip() for name in first_row]
-        names = {name.lower() for name in header}
-        if _are_positions(given_names, header):
-            records = itertools.chain([(line, first_row)], records)
-            header = [str(position) for position in range(len(first_row))]
-            notes.append(f"Read {path.name} with no header, as its columns are given by position")
-        elif _is_mostly_numbers(header) and not names & (known | set(given_names)):
-            raise DataError(
-                f"{path}, line {line}: the first row must name the columns; for a file with no "
-                "header, set label_column or feature_columns to positions, counted from 0"
-            )
-        if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
-            raise DataError(f"{path}: more than one column is named {listing(repeated)}")
-        if any(not name for name in header[: max(_width(header), 1)]) and header:
-            notes.append(f"Left out the columns of {path.name} that have no name")
-        before = 0.0
-        while batch := list(itertools.islice(records, batch_size)):
-            cells = np.array([_fitted(record, header, path) for record in batch], object)
-            columns = {name: cells[:, i] for i, name in enumerate(header) if name}
-            progress = (before, before := file.progress())
-            yield Parcel(
-                columns, [line for line, _ in batch], str(path), "line", progress, delimiter == ";"
-            )
+    with as_utf8(path):
+        blocks = line_blocks(path, needs)
+        start = next(blocks)
+        lines = start.text.splitlines(keepends=True)
+        header = read_header(
+            [line.decode() for line in lines], path, given_names, usual_names, notes
+        )
+        blocks = itertools.chain([start._replace(text=b"".join(lines[header.lines :]))], blocks)
+        if header.delimiter != "\t":
+            blocks = whole_records(blocks, header.delimiter.encode())
+        parser, line = _Parser(header, needs), header.lines + 1
+        for block, rows in parsed_blocks(parser.parse, blocks, needs):
+            needs.parser.mark = needs.parser.mark or rows.decimal_mark
+            if rows.decimal_mark not in (None, needs.parser.mark):  # settled since it was parsed
+                rows = parser.parse(block)
+            numbers, is_european = rows.starts + line, header.delimiter == ";"
+            yield Parcel(rows.columns, numbers, str(path), "line", block.progress, is_european)
+            line += rows.lines
+            if problem := rows.problem or block.problem:
+                raise DataError(f"{path}, line {line}: {problem}")
 
 
-def _find_header(lines: list[str], known_names: set[str], path: Path) -> tuple[int, str]:
-    """The lines above the header, and the delimiter."""
-    delimiters = "\t;," if path.suffix.lower() == ".tsv" else ",;\t"
-    splits = []
-    for number, line in enumerate(lines):
-        options = {
-            d: next(
-                csv.reader([line[: csv.field_size_limit()]], delimiter=d, skipinitialspace=True), []
-            )
-            for d in delimiters
+class _Parser:
+    """Parses any block by itself, on any thread."""
+
+    def __init__(self, header: Header, needs: Needs) -> None:
+        self._needs, self._delimiter = needs, header.delimiter
+        self._names = {str(position): name for position, name in enumerate(header.names)}
+
+    def parse(self, block: Lines) -> _Rows:
+        if not block.text.isascii():
+            block.text.decode()  # PyArrow would take a column of other bytes for binary
+        mark = self._needs.parser.mark or ("," if self._delimiter == ";" else ".")
+        table, misfits = self._table(block.text, mark)
+        starts, problem = np.arange(len(table) + 1), None
+        if misfits or block.has_inner_breaks or _may_have_empty_rows(table):
+            kept, starts, problem = self._tidied(block, misfits)
+            table, _ = self._table(b"".join(kept), mark)
+        columns = {
+            name: self._cells(table[position], block)
+            for position, name in self._names.items()
+            if name and len(table)
         }
-        splits.append(max(options.items(), key=lambda option: len(option[1])))
-        for delimiter, cells in options.items():
-            if _width(cells) > 1 and known_names & {cell.strip().lower() for cell in cells}:
-                return number, delimiter
-    # With no name to go by, a title is a line narrower than the table.
-    widest = max((_width(cells) for _, cells in splits), default=0)
-    for number, (delimiter, cells) in enumerate(splits):
-        if _width(cells) >= min(widest, 2) and widest:
-            return number, delimiter
-    return len(lines), delimiters[0]
+        has_reals = any(map(pa.types.is_floating, table.schema.types))
+        return _Rows(columns, starts[:-1], int(starts[-1]), problem, mark if has_reals else None)
+
+    def _table(self, text: bytes, mark: str) -> tuple[pa.Table, dict[int, int]]:
+        """A row for each line that has the header's cells. For any other line, how many it has."""
+        misfits: dict[int, int] = {}
+
+        def note(row: Any) -> str:
+            misfits[row.number - 1] = row.actual_columns
+            return "skip"
+
+        if not text or not self._names:
+            return pa.table({}), misfits
+        numbers = self._needs.numbers
+        table = csv.read_csv(
+            pa.py_buffer(text),
+            csv.ReadOptions(use_threads=False, block_size=len(text), column_names=[*self._names]),
+            csv.ParseOptions(
+                delimiter=self._delimiter,
+                quote_char=self._delimiter != "\t" and '"',
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=note,
+            ),
+            csv.ConvertOptions(
+                check_utf8=False,
+                column_types={p: pa.string() for p, n in self._names.items() if n not in numbers},
+                null_values=_NULLS,
+                decimal_point=mark,
+            ),
+        )
+        return table, misfits
+
+    def _tidied(
+        self, block: Lines, misfits: dict[int, int]
+    ) -> tuple[list[bytes], NDArray[np.int64], str | None]:
+        """The records that are not empty, without empty cells past the header's, up to any problem.
+
+        Also the line of each, and then of where they end.
+        """
+        delimiter, width = self._delimiter.encode(), len(self._names)
+        records = (
+            block.text.split(b"\n")[:-1] if block.has_inner_breaks else block.text.splitlines()
+        )
+        kept, starts, line, problem = [], [], 0, None
+        for position, record in enumerate(records):
+            if not all(map(_is_empty, record.split(delimiter))):
+                count = misfits.get(position, width)
+                fitted, *extra = record.rsplit(delimiter, max(count - width, 0))
+                if count < width or not all(map(_is_empty, extra)):
+                    problem = f"there are {count} cells, and the header has {width}"
+                    break
+                kept.append(fitted + b"\n")
+                starts.append(line)
+            line += 1 + record.count(INNER_BREAK)
+        return kept, np.array([*starts, line]), problem
+
+    def _cells(self, column: Any, block: Lines) -> NDArray[Any]:
+        if pa.types.is_temporal(column.type):  # where numbers were expected
+            column = column.cast(pa.string())
+        if not pa.types.is_string(column.type):
+            return column.to_numpy()
+        if block.has_inner_breaks:
+            column = compute.replace_substring(column, INNER_BREAK, "\n")
+        encoded = column.combine_chunks().dictionary_encode()  # labels repeat
+        texts = encoded.dictionary.to_pylist()
+        if self._delimiter == "\t" and compute.starts_with(encoded.dictionary, '"').true_count:
+            texts = [unquoted(text) for text in texts]
+        return object_array(texts)[encoded.indices.to_numpy()]
 
 
-def _are_positions(names: list[str], first_row: list[str]) -> bool:
-    if not names or not all(name.isdecimal() and int(name) < len(first_row) for name in names):
-        return False
-    # pandas heads columns that have no names with 0, 1, 2 ..., after any that do.
-    numbers = [cell for cell in first_row if _NUMBER.fullmatch(cell)]
-    return len(numbers) < 3 or numbers != [str(position) for position in range(len(numbers))]
-
-
-def _is_mostly_numbers(row: list[str]) -> bool:
-    cells = [cell for cell in row if cell]
-    return bool(cells) and 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= len(cells)
-
-
-def _width(cells: list[str]) -> int:
-    return max((position for position, cell in enumerate(cells, 1) if cell.strip()), default=0)
-
-
-def _records(lines: Iterable[str], delimiter: str, skipped: int, path: Path) -> Iterator[_Record]:
-    # In TSV a stray quote is ordinary text, so it must not open a cell that swallows lines.
-    tabs = delimiter == "\t"
-    quoting: Any = csv.QUOTE_NONE if tabs else csv.QUOTE_MINIMAL
-    reader = csv.reader(
-        lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=not tabs
-    )
-    number = skipped + 1
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield number, [_unquoted(cell) for cell in cells] if tabs else cells
-            number = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise DataError(
-            f"{path}, line {number}: a cell is badly quoted or too long: {error}"
-        ) from None
-
-
-def _unquoted(cell: str) -> str:
-    match = cell.startswith('"') and _QUOTED.fullmatch(cell)
-    return match[1].replace('""', '"') if match else cell
-
-
-def _fitted(record: _Record, header: list[str], path: Path) -> list[str]:
-    line, cells = record
-    if len(cells) == len(header) and header[-1]:
-        return cells
-    width = _width(header)
-    if len(cells) < width or _width(cells) > width:
-        count = max(_width(cells), min(len(cells), width))
-        raise DataError(f"{path}, line {line}: there are {count} cells, and the header has {width}")
-    return cells[:width] + [""] * (len(header) - width)
+def _may_have_empty_rows(table: pa.Table) -> bool:
+    empty = np.ones(len(table), bool)
+    for column in table.columns:
+        if pa.types.is_string(column.type):
+            empty &= compute.equal(compute.utf8_trim(column, ' \t\r"'), "").to_numpy()
+        else:
+            empty &= column.is_null().to_numpy()
+        if not empty.any():
+            return False
+    return True

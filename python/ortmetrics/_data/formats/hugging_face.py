@@ -7,7 +7,7 @@ from typing import Any
 from ortmetrics._data.description import Description
 from ortmetrics._data.formats.arrow import arrow_parcels, declared_classes
 from ortmetrics._data.formats.in_memory import open_in_memory
-from ortmetrics._data.parcels import Stream
+from ortmetrics._data.stream import Stream
 from ortmetrics._errors import DataError, listing
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from ortmetrics._data.description import Description
 from ortmetrics._data.formats.arrow import is_table, read_table
 from ortmetrics._data.labels import label_names
-from ortmetrics._data.parcels import Parcel, Stream, joined, row_count
+from ortmetrics._data.parcels import Parcel, joined, row_count
+from ortmetrics._data.stream import Stream
 from ortmetrics._data.text import decoder
 from ortmetrics._data.values import holds_lists
 from ortmetrics._errors import DataError

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ortmetrics._data.parcels import Parcel, Stream
+from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.preprocessing.decoding import SUFFIXES
+from ortmetrics._data.stream import Stream
 from ortmetrics._errors import DataError, listing
 from ortmetrics._runtime.arrays import is_image, object_array
-from ortmetrics._text_files import TextFile
+from ortmetrics._text_files import text_file
 
 
 def open_image_folder(folder: Path) -> Stream:
@@ -31,7 +32,7 @@ def open_image_folder(folder: Path) -> Stream:
 
 def read_image_list(path: Path) -> Iterator[Parcel]:
     """Lines of "file label"."""
-    with TextFile(path) as file:
+    with text_file(path) as file:
         for number, line in enumerate(file.lines(), 1):
             if not (cells := line.strip().rsplit(maxsplit=1)):
                 continue

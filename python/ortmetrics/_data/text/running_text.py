@@ -6,7 +6,7 @@ from pathlib import Path
 from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.text.columns import texts_in
 from ortmetrics._data.text.tokenizer import Tokenizer, shared_start
-from ortmetrics._text_files import TextFile
+from ortmetrics._text_files import text_file
 
 _BLOCK_CHARACTERS = 1 << 16
 _CONTEXT_CHARACTERS = 1 << 10
@@ -16,7 +16,7 @@ Pieces = Iterator[tuple[str, float]]  # some of the text, and the share read so 
 
 
 def pieces_of_file(path: Path) -> Pieces:
-    with TextFile(path) as file:
+    with text_file(path) as file:
         while piece := file.read(_BLOCK_CHARACTERS):
             yield piece, file.progress()
 

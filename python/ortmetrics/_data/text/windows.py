@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from ortmetrics._data.description import Description
 from ortmetrics._data.labels import DEFAULT_NAMES
-from ortmetrics._data.parcels import Parcel, Stream
+from ortmetrics._data.parcels import Parcel
+from ortmetrics._data.stream import Stream
 from ortmetrics._data.text import running_text
 from ortmetrics._data.text.columns import as_pair, choose_text_columns, columns_of_text
 from ortmetrics._data.text.decoder import LAST_POSITION_ONLY, predicts_tokens, token_input

@@ -11,7 +11,7 @@ from typing import Any
 
 from ortmetrics._errors import OptionError, listing
 from ortmetrics._tasks.classification.classifier import Classifier
-from ortmetrics._text_files import TextFile
+from ortmetrics._text_files import text_file
 
 _LARGEST_FILE_CHARACTERS = 1 << 26
 _NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
@@ -88,7 +88,7 @@ def _ultralytics_names(classifier: Classifier) -> Any:
 
 def _read(path: Path) -> Any:
     try:
-        with TextFile(path) as file:
+        with text_file(path) as file:
             text = file.read(_LARGEST_FILE_CHARACTERS)
     except OSError as error:
         raise OptionError(f"cannot read the classes file {path}: {error.strerror}") from None

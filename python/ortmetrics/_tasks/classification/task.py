@@ -13,7 +13,7 @@ from ortmetrics._graph.builder import DOUBLE, INT64, LAST, Builder, Tensor
 from ortmetrics._metrics.definitions import Metric
 from ortmetrics._metrics.expected import Array, ExpectedRows
 from ortmetrics._metrics.sums import AGREE, KL, OVERRULED_ROWS, ROWS, Sum
-from ortmetrics._model.hazards import pools_last_position
+from ortmetrics._model.hazards import normalizes_each_batch, pools_last_position
 from ortmetrics._model.head import Head, find_head
 from ortmetrics._model.loaded import LoadedModel
 from ortmetrics._model.options import OutputOptions
@@ -64,6 +64,8 @@ class Classification(Task):
             inputs=classifier.inputs,
             files=self.model.files,
             options=options,
+            weight_count=self.model.weight_count,
+            normalizes_each_batch=normalizes_each_batch(self.model.ir),
             pools_last_position=takes_ids and pools_last_position(self.model.ir),
             output_name=self._scores.value.name or "",
             output_dims=self._scores.dims,

@@ -1,0 +1,36 @@
+"""What the models make of a text file's columns, so that its reader can parse numbers directly."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ortmetrics._data.parcels import Parcel
+from ortmetrics._data.values import Numbers
+
+
+@dataclasses.dataclass
+class Needs:
+    """Filled in from the first batch, which is read as it is written."""
+
+    is_known: bool = False
+    numbers: dict[str, np.dtype[Any]] = dataclasses.field(default_factory=dict)  # by column
+    as_written: set[str] = dataclasses.field(default_factory=set)  # where 1 is not 1.0
+    parser: Numbers = dataclasses.field(default_factory=Numbers)  # it knows the decimal mark
+
+    def met(self, parcels: Iterable[Parcel], batch_size: int) -> Iterator[Parcel]:
+        """After the first batch, each column of numbers has one type, however it was read."""
+        owed = batch_size
+        for parcel in parcels:
+            if owed:
+                first, parcel = parcel[:owed], parcel[owed:]
+                owed -= len(first)
+                yield first
+            if not len(parcel):
+                continue
+            columns = dict(parcel.columns)
+            for name, dtype in self.numbers.items():
+                if columns[name].dtype != dtype:
+                    columns[name] = self.parser.convert(parcel, [name], columns[name], dtype)
+            yield dataclasses.replace(parcel, columns=columns)
