@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import warnings
+from unittest import mock
 
 import numpy as np
 import onnxruntime as ort
@@ -40,6 +41,7 @@ def process(*arguments, start=("-m", "ortmetrics"), **options):
 def ortmetrics(monkeypatch, capfd):
     """Runs a command in this process, which saves its imports."""
     monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(_cli, "gc", mock.Mock())
     warnings.simplefilter("ignore", DeprecationWarning)  # as Python does, and pytest does not
 
     def run(*arguments):

@@ -1,5 +1,6 @@
 """The command line. Heavy modules load inside the commands, so that --help is quick."""
 
+import gc
 import math
 import sys
 import warnings
@@ -19,6 +20,7 @@ from ortmetrics._errors import import_extra, listing, printable
 FAILED = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at the usual 700, a fifth of the imports' time
 
 app = typer.Typer(
     help="Exact evaluation metrics inside the ONNX graph.",
@@ -159,6 +161,7 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     if sys.stdout:
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     stop.listen()
     status: int | str | None = 0
     try:
@@ -173,6 +176,7 @@ def main() -> None:
     except (om.Error, MemoryError) as error:
         say(f"error: {str(error) or 'out of memory'}")
         status = BAD_INPUT
+    gc.freeze()  # or the exit would go through every module's objects
     sys.exit(stop.exit_status or status)
 
 

@@ -2,6 +2,7 @@
 
 import filecmp
 import itertools
+import mmap
 import os
 import shutil
 import zlib
@@ -14,26 +15,30 @@ from google.protobuf.message import DecodeError
 
 from ortmetrics._errors import ModelError, OptionError
 from ortmetrics._files import replacing
+from ortmetrics._graph import in_place
 from ortmetrics._read_files import ReadFiles
 
 Model = str | os.PathLike[str] | onnx.ModelProto
 
 _ORT_FORMAT_MARK = b"ORTM"  # its FlatBuffers file identifier
+_LARGE_FILE_BYTES = 1 << 22
 
 
-def read_model(model: Model) -> tuple[onnx.ModelProto, Path | None, str]:
-    """A private copy of the model, its path, and a checksum of its file."""
+def read_model(model: Model, to_run: bool = False) -> tuple[onnx.ModelProto, Path | None, str]:
+    """A private copy of the model, its path, and a checksum of its file.
+
+    With `to_run`, large weights stay in the file.
+    """
     if not isinstance(model, str | os.PathLike | onnx.ModelProto):
         raise OptionError(f"a model is a path or a ModelProto, not {type(model).__name__}")
     path = None if isinstance(model, onnx.ModelProto) else Path(model)
     try:
-        content = path.read_bytes() if path else model.SerializeToString()  # type: ignore[union-attr]
-        if content[4:8] == _ORT_FORMAT_MARK:
-            raise ModelError(
-                f"{path} is in ONNX Runtime's .ort format, which cannot be grafted; give the .onnx "
-                "file that it was made from"
-            )
-        proto = onnx.ModelProto.FromString(content)
+        if path and to_run and path.stat().st_size > _LARGE_FILE_BYTES:
+            with in_place.mapped(path, stamp := in_place.stamp_of(path)) as data:
+                proto, checksum = _parsed(data, path, stamp), zlib.crc32(data)
+        else:
+            content = path.read_bytes() if path else model.SerializeToString()  # type: ignore[union-attr]
+            proto, checksum = _parsed(content, path, ""), zlib.crc32(content)
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None
     except DecodeError:
@@ -44,7 +49,19 @@ def read_model(model: Model) -> tuple[onnx.ModelProto, Path | None, str]:
         raise ModelError(f"{path or 'the model'} has no graph or no opset; it may be truncated")
     if proto.graph.sparse_initializer:
         raise ModelError("models with sparse initializers are not supported")
-    return proto, path, f"{zlib.crc32(content):08x}"
+    return proto, path, f"{checksum:08x}"
+
+
+def _parsed(content: bytes | mmap.mmap, path: Path | None, stamp: str) -> onnx.ModelProto:
+    if content[4:8] == _ORT_FORMAT_MARK:
+        raise ModelError(
+            f"{path} is in ONNX Runtime's .ort format, which cannot be grafted; give the .onnx "
+            "file that it was made from"
+        )
+    if isinstance(content, bytes):
+        return onnx.ModelProto.FromString(content)
+    assert path
+    return in_place.parse_around_weights(content, path.name, stamp)
 
 
 def to_ir(proto: onnx.ModelProto) -> ir.Model:

@@ -5,7 +5,7 @@ A sample may be one row, or many that are correlated: a window's tokens, an imag
 
 import math
 
-from scipy import special
+import scipy  # it loads each of its parts on first use
 
 from ortmetrics._metrics.sums import ROWS, SAMPLES, UNWEIGHTED_ROWS, Moment, Sum, Sums
 
@@ -19,7 +19,9 @@ def mean_interval(sums: Sums, key: Sum) -> Interval | None:
     samples = float(sums[SAMPLES])
     if samples < 2 or not math.isfinite(variance := _variance(sums, key)):
         return None
-    margin = special.stdtrit(samples - 1, _LEVEL) * math.sqrt(variance * samples / (samples - 1))
+    margin = scipy.special.stdtrit(samples - 1, _LEVEL) * math.sqrt(
+        variance * samples / (samples - 1)
+    )
     mean = sums[key] / sums[ROWS]
     return float(mean - margin), float(mean + margin)
 
@@ -30,11 +32,11 @@ def share_interval(sums: Sums, key: Sum) -> Interval | None:
     if rows == 0:
         return None
     share = min(float(sums[key]) / rows, 1.0)
-    z, count = float(special.ndtri(_LEVEL)), rows
+    z, count = float(scipy.special.ndtri(_LEVEL)), rows
     if not sums[_ROWS_SQUARED] == rows == samples:
         if samples < 2:
             return None
-        z = float(special.stdtrit(samples - 1, _LEVEL))
+        z = float(scipy.special.stdtrit(samples - 1, _LEVEL))
         count = rows**2 / sums[_ROWS_SQUARED]  # as if each sample's rows were all alike
         if (variance := _variance(sums, key) * samples / (samples - 1)) > 0 and 0 < share < 1:
             count = min(share * (1 - share) / variance, sums.get(UNWEIGHTED_ROWS, rows))
@@ -48,7 +50,7 @@ def share_interval(sums: Sums, key: Sum) -> Interval | None:
 def mcnemar(lost: int, gained: int) -> float:
     """The exact two-sided p-value that flips are as likely one way as the other."""
     return (
-        min(1.0, 2 * float(special.betainc(max(lost, gained), min(lost, gained) + 1, 0.5)))
+        min(1.0, 2 * float(scipy.special.betainc(max(lost, gained), min(lost, gained) + 1, 0.5)))
         if lost + gained
         else 1.0
     )

@@ -6,7 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy  # it loads each of its parts on first use
 
 from ortmetrics._errors import DataError
 
@@ -153,4 +153,4 @@ def confusion_matrix(cells: Any, weights: Any, classes: int) -> Any:
     """From positions in the flattened matrix. Duplicates sum, and zeros take no room."""
     kept = weights != 0
     places = np.divmod(cells[kept].astype(np.int64), classes)
-    return sparse.csr_array((weights[kept], places), (classes, classes))
+    return scipy.sparse.csr_array((weights[kept], places), (classes, classes))

@@ -15,6 +15,7 @@ from typing import Any
 import onnx_ir as ir
 
 from ortmetrics._errors import ModelError
+from ortmetrics._graph import in_place
 
 _READ_BYTES = 16 << 20
 
@@ -85,7 +86,8 @@ class Recipes:
         return value
 
     def _tensor(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
-        self.has_external_weights |= isinstance(tensor, ir.ExternalTensor)
+        is_external = isinstance(tensor, ir.ExternalTensor)
+        self.has_external_weights |= is_external and in_place.MARK not in tensor.metadata_props
         return tensor
 
     def _attributes(self, attributes: Mapping[str, ir.Attr]) -> Iterator[Any]:
@@ -131,5 +133,7 @@ def _bytes_of(part: Any) -> Iterator[bytes]:
             file.seek(part.offset or 0)
             for start in range(0, part.nbytes, _READ_BYTES):
                 yield file.read(min(_READ_BYTES, part.nbytes - start))
+            if stamp := part.metadata_props.get(in_place.MARK):
+                in_place.check_unchanged(file, stamp)
     else:
         yield part.tobytes()

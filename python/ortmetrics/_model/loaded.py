@@ -16,7 +16,7 @@ from ortmetrics._side_files import SideFiles
 class LoadedModel:
     def __init__(self, source: model_files.Model, to_run: bool = True) -> None:
         """A model that is only grafted needs no weights, and gets no identity."""
-        proto, self.path, self.checksum = model_files.read_model(source)
+        proto, self.path, self.checksum = model_files.read_model(source, to_run)
         proto = editing.with_usable_opset(proto)
         (model_files.pin_weights if to_run else model_files.confine_weights)(proto, self.path)
         self.files = SideFiles(self.path)

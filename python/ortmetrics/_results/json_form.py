@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 import ortmetrics
 from ortmetrics._files import replacing
@@ -69,7 +68,7 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if isinstance(value, Score | Difference):
         return plain(vars(value))
-    if sparse.issparse(value):
+    if hasattr(value, "tocoo"):  # a sparse matrix
         cells = value.tocoo()
         return {
             "classes": value.shape[0],

@@ -1,5 +1,6 @@
 """Opens an InferenceSession for a graph on a device."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -9,6 +10,7 @@ import onnx
 import onnxruntime as ort
 
 from ortmetrics._errors import DeviceError, Error, ModelError, OptionError, import_extra
+from ortmetrics._graph import in_place
 from ortmetrics._graph.model_files import inline_weights_of_nodes, weight_locations
 from ortmetrics._runtime.device import CUDA, Device
 from ortmetrics._runtime.fallback import (
@@ -37,15 +39,16 @@ def open_session(model: onnx.ModelProto, device: Device) -> tuple[ort.InferenceS
     """The session, and notes on how it runs. `model` is used up."""
     entries = {"ep.context_enable": "0"}  # it would save our graph as the user's compiled model
     entries["session.force_spinning_stop"] = "1"  # between runs, others need the cores
-    if folder := _point_at_weights(model):
-        entries[WEIGHTS_FOLDER] = folder
     reads_data = None
     if device.has_cuda and can_tell_fallback():
         entries[RECORD_ASSIGNMENT] = "1"
         reads_data = nodes_that_read_data(model.graph)
 
     notes = []
-    with borrowed(device.session_options) as options:
+    with borrowed(device.session_options) as options, contextlib.ExitStack() as files:
+        lent = _lend_weights_in_place(model, None if device.session_options else options, files)
+        if folder := not lent and _point_at_weights(model):
+            entries[WEIGHTS_FOLDER] = folder
         if folder and config_entry(options, WEIGHTS_FOLDER):
             raise OptionError(
                 f"the session option {WEIGHTS_FOLDER} is not supported: weights are read, and "
@@ -125,6 +128,31 @@ def _explained(message: str, device: Device) -> Error:
             if re.search(rf"\b{re.escape(key)}\b", message):
                 return OptionError(f"{name} refused the provider option {key!r}: {message}")
     return DeviceError(f"ONNX Runtime could not start its {device.providers[0]}: {message}")
+
+
+def _lend_weights_in_place(
+    model: onnx.ModelProto, options: ort.SessionOptions | None, files: contextlib.ExitStack
+) -> bool:
+    """ONNX Runtime copies what it is lent, so the file may change once the session is open.
+
+    It takes all of a model's files this way or none. Where it cannot, the weights are read in.
+    """
+    stamps = in_place.files_in_place(model)
+    try:
+        data = {name: files.enter_context(in_place.mapped(name, stamps[name])) for name in stamps}
+    except OSError as error:
+        raise ModelError(f"cannot read {error.filename}: {error.strerror}") from None
+    lend = getattr(options, "add_external_initializers_from_files_in_memory", None)
+    entries = list(weight_locations(model))
+    if lend and data and all(entry.value in data for entry in entries):
+        names = {location: str(position) for position, location in enumerate(data)}
+        for entry in entries:
+            entry.value = names[entry.value]
+        lend([*names.values()], [*data.values()], [*map(len, data.values())])
+        return True
+    for location, content in data.items():
+        in_place.read_in(model, location, content)
+    return False
 
 
 def _point_at_weights(model: onnx.ModelProto) -> str | None:

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from ortmetrics._data.batches import Batch
 from ortmetrics._engine.feed import Feed
@@ -110,8 +110,8 @@ class Checker:
 
 
 def _difference(name: str, got: Any, want: Any, relative: float, slack: float) -> str | None:
-    if sparse.issparse(want):  # only the cells that either has
-        got = sparse.csr_array(got)
+    if scipy.sparse.issparse(want):  # only the cells that either has
+        got = scipy.sparse.csr_array(got)
         used = (abs(got) + abs(want)).nonzero()
         if not len(used[0]):
             return None

@@ -59,7 +59,7 @@ class StoredGraft:
         self, model: model_files.Model, task: Task, manifest: Manifest, device: Device
     ) -> None:
         self._task, self._manifest = task, manifest
-        proto, path, _ = model_files.read_model(model)
+        proto, path, _ = model_files.read_model(model, to_run=True)
         model_files.pin_weights(proto, path)
         stored = model_files.to_ir(proto)
         by_name = {value.name: value for value in editing.all_values(stored)}

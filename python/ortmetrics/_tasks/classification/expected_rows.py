@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import onnx_ir as ir
-from scipy import ndimage, special
+import scipy
 
 from ortmetrics import reference
 from ortmetrics._metrics.expected import Array, ExpectedRows
@@ -90,7 +90,7 @@ def _classes_last(classifier: Classifier, scores: Array, labels: Array) -> Array
         scores = (scores.astype(np.float32) - zero) * scale
     if labels.ndim == 3 and scores.shape[:3] != labels.shape:
         zoom = (1, *np.divide(labels.shape[1:], scores.shape[1:3]), 1)
-        wide = ndimage.zoom(
+        wide = scipy.ndimage.zoom(
             scores.astype(np.float64), zoom, order=1, mode="nearest", grid_mode=True
         )
         scores = wide.astype(scores.dtype)
@@ -110,7 +110,7 @@ def _deciding_scores(
     scores = scores if scores.dtype == np.float64 else scores.astype(np.float32)
     yes = scores[:, -1:]
     if found.form == "scores" and found.kind == "logits":
-        yes, threshold = yes - scores[:, :1], special.logit(threshold)
+        yes, threshold = yes - scores[:, :1], scipy.special.logit(threshold)
     elif found.form == "scores" and found.kind == "log_probabilities":
         threshold = np.log(threshold)
     return np.hstack([np.full_like(yes, threshold), yes])

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from ortmetrics._errors import listing
@@ -122,11 +123,12 @@ def _most_that_renaming_adds(labels: Positions, predictions: Positions) -> float
 
 
 def _best_matching(labels: Positions, predictions: Positions, classes: int) -> Positions:
-    from scipy.optimize import linear_sum_assignment  # slow to import, and rarely needed
 
     counts = np.bincount(labels * classes + predictions, minlength=classes**2)
     stay_if_tied = np.eye(classes) / (classes + 1)
-    return linear_sum_assignment(counts.reshape(classes, -1) + stay_if_tied, maximize=True)[1]
+    return scipy.optimize.linear_sum_assignment(
+        counts.reshape(classes, -1) + stay_if_tied, maximize=True
+    )[1]
 
 
 def _is_at_chance(labels: Positions, predictions: Positions, classes: int | None) -> bool:
