@@ -29,4 +29,7 @@ def reader_and_parcels(model, data, **options):
 
 def fed(model, data, **options):
     reader, parcels = reader_and_parcels(model, data, **options)
-    return np.concatenate([reader.read(parcel)["x"] for parcel in parcels])
+    batches = [reader.read(parcel)["x"] for parcel in parcels]
+    for pixels in reader.pixels.values():
+        pixels.close()
+    return np.concatenate(batches)

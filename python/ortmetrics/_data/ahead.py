@@ -39,3 +39,22 @@ def read_ahead(items: Iterator[_Item], depth: int) -> Iterator[_Item]:
             yield item
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def started_ahead(
+    items: Iterable[_Item], cost: Callable[[_Item], float], most: float
+) -> Iterator[_Item]:
+    """For items whose work starts as they are taken. Those ahead cost just over `most` in all.
+
+    They are taken on the caller's thread, as a user's own source may need.
+    """
+    pending: deque[tuple[_Item, float]] = deque()
+    total = 0.0
+    for item in items:
+        pending.append((item, cost(item)))
+        total += pending[-1][1]
+        while total > most:
+            oldest, spent = pending.popleft()
+            total -= spent
+            yield oldest
+    yield from (item for item, _ in pending)

@@ -80,6 +80,8 @@ class BatchMaker:
             for other in models
         ]
         self._checked_shift = stream.is_text or options.get("shift_labels") is not None
+        if stream.needs:
+            self._tell(stream.needs)
 
     @property
     def has_labels(self) -> bool:
@@ -99,15 +101,16 @@ class BatchMaker:
         return [*self._labels.notes, *self.reader.notes]
 
     @property
-    def reader(self) -> InputReader:
-        assert self._readers[0]
-        return self._readers[0]
+    def readers(self) -> list[InputReader]:
+        return [reader for reader in self._readers if reader]
 
-    def tell(self, needs: Needs) -> None:
-        """Once the first batch is made."""
-        uses = [reader.column_types() for reader in self._readers if reader]
+    @property
+    def reader(self) -> InputReader:
+        return self.readers[0]
+
+    def _tell(self, needs: Needs) -> None:
         needs.as_written = {name for name in (self._label_column, self._groups) if name}
-        for types in uses:
+        for types in (reader.column_types() for reader in self.readers):
             needs.as_written |= {name for name in types if types[name] is None}
             for name, dtype in types.items():
                 if dtype is not None and needs.numbers.setdefault(name, dtype) != dtype:
@@ -120,14 +123,8 @@ class BatchMaker:
         count = len(parcel)
         padded = parcel
         if self._frozen and count < self._frozen:
-            rows = np.minimum(np.arange(self._frozen), count - 1).tolist()
-            columns = {name: column[rows] for name, column in parcel.columns.items()}
-            padded = dataclasses.replace(
-                parcel,
-                columns=columns,
-                numbers=[parcel.numbers[i] for i in rows],
-                padding=self._frozen - count,
-            )
+            padded = parcel.take(np.minimum(np.arange(self._frozen), count - 1))
+            padded = dataclasses.replace(padded, padding=self._frozen - count)
         for name in filter(None, (self._label_column, self._weights, self._groups)):
             if name not in parcel.columns:
                 raise parcel.error(f"the column {name!r} is missing")

@@ -15,6 +15,7 @@ from ortmetrics._data.labels import require_column
 from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.text import decoder
 from ortmetrics._data.text.model_types import is_encoder
+from ortmetrics._data.text.sorting import sizes_of
 from ortmetrics._data.text.token_rows import check_lengths
 from ortmetrics._data.text.tokens import (
     TextEncoder,
@@ -43,7 +44,7 @@ class InputReader:
         self._model, self._context = model, context
         self.numbers = Numbers(missing_ok=True)
         self._text: TextEncoder | None = None
-        self._pixels: dict[str, Pixels] = {}
+        self.pixels: dict[str, Pixels] = {}
         self._tokens = decoder.token_input(model.inputs)
         self._missing_values = 0
         self._left_out: list[str] = []
@@ -74,7 +75,7 @@ class InputReader:
         for spec in model.inputs:
             names = self._sources.get(spec.name, [])
             if names and (pixels := open_pixels(spec, names, first, context)):
-                self._pixels[spec.name] = pixels
+                self.pixels[spec.name] = pixels
                 self.settings |= pixels.settings
         # Without a mask, padding in the ids would go unnoticed; a causal model does not see it.
         has_mask = self._text or "attention_mask" in first.columns or self._is_ragged(first)
@@ -102,15 +103,34 @@ class InputReader:
 
     def relabelled(self, labels: Column) -> Column:
         """An image processor may renumber the classes of a segmentation mask."""
-        for pixels in self._pixels.values():
+        for pixels in self.pixels.values():
             labels = pixels.relabelled(labels)
         return labels
+
+    @property
+    def ragged_columns(self) -> list[str]:
+        """Those of texts or of lists of token ids, if the model takes nothing else."""
+        is_free = self._tokens is not None and not self._tokens.size(1)
+        others = [spec for spec in self._model.inputs if spec is not self._tokens]
+        if not (self._tokens and is_free and all(map(decoder.is_derived, others))):
+            return []
+        if self._text:
+            return self._text.columns
+        return self._sources[self._tokens.name] if self._pads_tokens else []
+
+    def measure(self, parcel: Parcel) -> tuple[Parcel, NDArray[np.int64]]:
+        """With its texts tokenized, and each row's count of tokens."""
+        if self._text:
+            parcel = self._text.start(parcel)
+            return parcel, sizes_of(parcel.prepared[self._text])
+        self.check_columns(parcel)
+        return parcel, sizes_of(parcel.columns[self.ragged_columns[0]])
 
     def column_types(self) -> dict[str, np.dtype[Any] | None]:
         """For each column that feeds an input, the type to parse it as. None leaves it as it is."""
         types: dict[str, np.dtype[Any] | None] = {}
         for spec in self._model.inputs:
-            names, pixels = self._sources.get(spec.name, []), self._pixels.get(spec.name)
+            names, pixels = self._sources.get(spec.name, []), self.pixels.get(spec.name)
             has_fixed_shape = len(names) > 1 or (features.width(spec) and not pixels)
             if spec.dtype == object or self._tokens or not has_fixed_shape:
                 types |= dict.fromkeys(names)
@@ -121,7 +141,7 @@ class InputReader:
 
     def read(self, parcel: Parcel) -> dict[str, Column]:
         specs = {spec.name: spec for spec in self._model.inputs}
-        self._check_columns(parcel)
+        self.check_columns(parcel)
         given: dict[str, Column] = {}
         self.layout = None
         if self._text and self._tokens:
@@ -131,9 +151,9 @@ class InputReader:
         elif self._pads_tokens or (self._can_pad and self._is_ragged(parcel)):
             given = self._padded_tokens(parcel)
         for name, names in self._sources.items():
-            if name in self._pixels:
+            if name in self.pixels:
                 numbers = functools.partial(self._numbers_for, parcel, specs[name])
-                given[name] = self._pixels[name].read(parcel, numbers)
+                given[name] = self.pixels[name].read(parcel, numbers)
             elif name not in given:
                 given[name] = _side_by_side(parcel, names)
         pad = 0 if self._tokens and "attention_mask" in specs else None
@@ -143,7 +163,7 @@ class InputReader:
             if name in given
         }
         for name, names in self._sources.items():
-            if name not in self._pixels:
+            if name not in self.pixels:
                 self._count_missing(parcel, parcel.columns[names[0]], feeds[name])
         for name in specs.keys() - feeds.keys():
             assert self._tokens
@@ -157,7 +177,7 @@ class InputReader:
             )
         return feeds
 
-    def _check_columns(self, parcel: Parcel) -> None:
+    def check_columns(self, parcel: Parcel) -> None:
         for names in self._sources.values():
             if absent := [name for name in names if name not in parcel.columns]:
                 raise parcel.error(f"the column {absent[0]!r} is missing")

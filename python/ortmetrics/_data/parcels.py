@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortmetrics._errors import DataError
-from ortmetrics._runtime.arrays import Column
+from ortmetrics._runtime.arrays import Column, object_array
 
 MAX_SAMPLE_BYTES = 1 << 30  # for one sample that a file declares or compresses
 
@@ -27,6 +27,11 @@ class Parcel:
     class_names: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)
     index_columns: Sequence[str] = ()  # the source says that they are not features
     padding: int = 0  # rows at the end that only repeat the last, to fill a frozen batch
+    # Work that was started ahead, with an entry for each row, under whatever started it.
+    prepared: Mapping[object, NDArray[Any]] = dataclasses.field(default_factory=dict)
+    # Where samples are sorted within a window: each one's place in the data.
+    places: NDArray[np.int64] | None = None
+    ends_window: bool = True  # it completes all the samples up to some place
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -44,12 +49,24 @@ class Parcel:
             self, columns=columns, numbers=self.numbers[rows], progress=progress
         )
 
+    def take(self, rows: NDArray[np.int64]) -> Parcel:
+        positions = rows.tolist()  # which a GPU tensor takes too
+        return dataclasses.replace(
+            self,
+            columns={name: column[positions] for name, column in self.columns.items()},
+            numbers=np.asarray(_as_array(self.numbers))[rows],
+            prepared={owner: work[rows] for owner, work in self.prepared.items()},
+        )
+
+    def with_prepared(self, owner: object, work: Sequence[Any]) -> Parcel:
+        return dataclasses.replace(self, prepared={**self.prepared, owner: object_array(work)})
+
     def error(self, message: str, row: int | None = None) -> DataError:
         """About one row, or else the whole parcel."""
         if row is None and len(self) > 1:
-            return DataError(
-                f"{self.source}, {self.unit}s {self.numbers[0]} to {self.numbers[-1]}: {message}"
-            )
+            rows = f"{self.unit}s {min(self.numbers)} to {max(self.numbers)}"
+            some = "" if self.places is None else "some of "
+            return DataError(f"{self.source}, {some}{rows}: {message}")
         return DataError(f"{self.source}, {self.unit} {self.numbers[row or 0]}: {message}")
 
     def cell_error(self, names: list[str], column: Column, place: int, problem: str) -> DataError:

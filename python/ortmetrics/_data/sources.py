@@ -51,6 +51,7 @@ def open_data(data: Any, model: Description, required: int | None, on_gpu: bool)
     if required or not stream.batched:
         parcels = rebatched(parcels, size)
         stream.settings["batch_size"] = size
+        stream.has_free_batches = not (required or model.normalizes_each_batch)
     stream.parcels = parcels
     return stream
 

@@ -15,6 +15,7 @@ class Stream:
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # stated in the report
     notes: list[str] = dataclasses.field(default_factory=list)  # may grow during reading
     batched: bool = False  # the parcels are the user's own batches
+    has_free_batches: bool = False  # neither the user nor the model settles them
     reuses_memory: bool = False  # the source may overwrite a parcel when asked for the next
     is_text: bool = False
     folder_classes: list[str] | None = None
@@ -51,7 +52,7 @@ def rebatched(parcels: Iterable[Parcel], size: int) -> Iterator[Parcel]:
     count = 0
     form = None
     for parcel in parcels:
-        form, earlier_form = _form(parcel), form
+        form, earlier_form = form_of(parcel), form
         if waiting and form != earlier_form:
             yield joined(waiting)
             waiting, count = [], 0
@@ -67,7 +68,7 @@ def rebatched(parcels: Iterable[Parcel], size: int) -> Iterator[Parcel]:
         yield joined(waiting)
 
 
-def _form(parcel: Parcel) -> list[Any]:
+def form_of(parcel: Parcel) -> list[Any]:
     """Parcels of equal form can be joined. Text of any length is of one form."""
     columns = {}
     for name, column in parcel.columns.items():

@@ -1,5 +1,7 @@
 """Scores one model, or a reference and any number of candidates, from the data to the result."""
 
+import contextlib
+import copy
 import dataclasses
 import functools
 import operator
@@ -58,9 +60,9 @@ class Evaluation:
         self._executor: Executor | None = None
         self.clues: list[Clues] = []  # of the last run, for each model
 
-    def open(self, data: Any) -> Feed:
+    def open(self, data: Any) -> contextlib.closing[Feed]:
         device = self._executor.device if self._executor else None
-        return Feed(data, self.tasks, self._options, self._needs_labels, device)
+        return contextlib.closing(Feed(data, self.tasks, self._options, self._needs_labels, device))
 
     def metrics_for(self, feed: Feed) -> list[Metric]:
         """Those that were named or stored, or else some that suit the model."""
@@ -78,7 +80,10 @@ class Evaluation:
 
         With `explain`, a note says why the result is poor, if it is and that can be told.
         """
-        feed = self.open(data)
+        with self.open(data) as feed:
+            return self._run(feed, per_sample, explain)
+
+    def _run(self, feed: Feed, per_sample: PathLike | None, explain: bool) -> Any:
         per_row = self.tasks[0].sample_facts if per_sample else []
         metrics = self._executor.metrics if self._executor else self.metrics_for(feed)
         notes = [] if feed.has_labels else [self._without_labels(feed)]
@@ -86,7 +91,15 @@ class Evaluation:
         self._executor, self.clues = executor, [task.new_clues() for task in self.tasks]
         accumulator = Accumulator(executor.program.blocks)
 
+        # Half a window holds only its longest texts, so a partial result stops before it.
+        before_window: Accumulator | None = None
+
         def score(batch: Batch) -> None:
+            nonlocal before_window
+            if batch.parcel.ends_window:
+                before_window = None
+            elif before_window is None:
+                before_window = copy.deepcopy(accumulator)
             accumulator.admit(batch.group_names, feed.description.classes)
             sums, others = executor.run(batch)
             groups = None if batch.groups is None else batch.groups[: len(batch.parcel)]
@@ -120,7 +133,7 @@ class Evaluation:
             runs.append(
                 dataclasses.replace(run, partial=partial, notes=[*run.notes, *notes, *causes])
             )
-        results = _results(metrics, runs, accumulator)
+        results = _results(metrics, runs, before_window or accumulator)
         result = results[0] if len(results) == 1 else results
         if partial:
             raise Interrupted(result)
@@ -153,7 +166,7 @@ class Evaluation:
             "agreement and KL; if there are labels, set label_column"
         )
         if self._options.get("progress") or len(columns) > len(feed.first.feeds[0]):
-            warnings.warn(note, stacklevel=4)  # at once, as the run may be long
+            warnings.warn(note, stacklevel=5)  # at once, as the run may be long
         return note
 
 

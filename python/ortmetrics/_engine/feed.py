@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from ortmetrics._data.arranging import arranged
 from ortmetrics._data.batches import Batch, BatchMaker, frozen_batch
 from ortmetrics._data.options import DataOptions
 from ortmetrics._data.same_preparation import check_same_preparation
@@ -75,12 +76,20 @@ class Feed:
         if stored.get("groups") in parcel.columns:
             self.options.setdefault("group_by", stored["groups"])
         self.maker = BatchMaker(self.descriptions, self.stream, parcel, needs_labels)
-        self.first = self.maker.make(parcel)
-        if self.stream.needs:
-            self.maker.tell(self.stream.needs)
-        self.samples = 0
-        for candidate in self.descriptions[1:]:
-            check_same_preparation(self.description, candidate, self.settings)
+        self._parcels = arranged(
+            parcel, self.maker, self.stream, self.descriptions, self.device.has_cuda
+        )
+        self.samples = 0  # that are scored, in whole windows
+        try:
+            self.first = self.maker.make(next(self._parcels))
+            for candidate in self.descriptions[1:]:
+                check_same_preparation(self.description, candidate, self.settings)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._parcels.close()
 
     @property
     def has_labels(self) -> bool:
@@ -113,28 +122,24 @@ class Feed:
 
     def run(self, score: Callable[[Batch], None], running_value: Callable[[], str] = str) -> None:
         """Both callbacks run on the other thread, where Ctrl-C cannot cut a batch in half."""
-        shown = -_PROGRESS_SECONDS
+        shown, scored = -_PROGRESS_SECONDS, 0
 
         def step(batch: Batch) -> None:
-            nonlocal shown
+            nonlocal shown, scored
             with explaining(batch, self.description, self.stream.is_text):
                 score(batch)
-            self.samples += len(batch.parcel)
+            scored += len(batch.parcel)
+            if batch.parcel.ends_window:
+                self.samples = scored
             if show and time.monotonic() - shown > _PROGRESS_SECONDS:
                 shown = time.monotonic()
-                show(
-                    batch.parcel.progress and batch.parcel.progress[1],
-                    self.samples,
-                    running_value(),
-                )
+                show(batch.parcel.progress and batch.parcel.progress[1], scored, running_value())
 
         pending: deque[Future[None]] = deque()
         with progress_bar(self._progress) as show:
             worker = ThreadPoolExecutor(1, "ortmetrics")
             try:
-                for batch in itertools.chain(
-                    [self.first], map(self.maker.make, self.stream.parcels)
-                ):
+                for batch in itertools.chain([self.first], map(self.maker.make, self._parcels)):
                     pending.append(worker.submit(step, batch))
                     # GPU tensors are not copied, so a source that may refill them has to wait.
                     shared = self.stream.reuses_memory and any(
@@ -149,7 +154,6 @@ class Feed:
                 raise
             finally:
                 worker.shutdown(cancel_futures=True)
-                self.stream.close()
 
     def _required_batch_size(self) -> int | None:
         """A size that holds even for data that comes in batches of its own."""

@@ -37,6 +37,7 @@ class PerSampleWriter:
         # Bytes, as an array for each batch of one row would be many times their size.
         self._pending: dict[str, tuple[np.dtype[Any], bytearray]] = {}
         self._pending_rows = 0
+        self._window: list[dict[str, NDArray[Any]]] = []
         self._writer: Any = None
         self._reads.check_output(path)
         check_outputs([path])
@@ -48,22 +49,33 @@ class PerSampleWriter:
             return
         rank = facts["rank"].reshape(len(facts["rank"]), -1)
         sample, position = np.nonzero(rank != IGNORED_RANK)
-        columns = {"sample": sample + self._samples}
+        places = batch.parcel.places
+        columns = {"sample": sample + self._samples if places is None else places[sample]}
         if facts["rank"].ndim > 1:
             columns["position"] = position
         values = {**facts, "label": on_host(batch.labels).astype(np.int64) + self._offset}
         for name, value in values.items():
             columns[name] = value.reshape(rank.shape)[sample, position]
-        for name, column in columns.items():
-            self._pending.setdefault(name, (column.dtype, bytearray()))[1].extend(column.tobytes())
         self._samples += len(batch.parcel)
-        self._pending_rows += len(sample)
+        self._window.append(columns)
+        if batch.parcel.ends_window:
+            self._add_window()
+
+    def _add_window(self) -> None:
+        """In the data's order."""
+        parts, self._window = self._window, []
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        order = np.argsort(columns["sample"], kind="stable")
+        for name, column in columns.items():
+            pending = self._pending.setdefault(name, (column.dtype, bytearray()))[1]
+            pending.extend(column[order].tobytes())
+        self._pending_rows += len(order)
         if self._pending_rows >= _ROWS_AT_ONCE:
             with self._noting_failure():
                 self._flush()
 
     def finish(self) -> None:
-        if self.problem or not self._samples:
+        if self.problem or not (self._pending or self._writer):
             return
         with self._noting_failure():
             self._flush()
@@ -122,7 +134,7 @@ def per_sample_file(path: PathLike | None, model: Description) -> Iterator[PerSa
     finally:
         writer.discard()
     if writer.problem:
-        warnings.warn(writer.problem, stacklevel=5)  # the line that called evaluate
+        warnings.warn(writer.problem, stacklevel=6)  # the line that called evaluate
 
 
 def _inert(name: str) -> str:

@@ -15,7 +15,7 @@ from ortmetrics._results.run import Run
 from ortmetrics._results.scorecard import Scorecard
 
 # Settings that cannot change a result, and so may differ between shards.
-_INCIDENTAL = {"limit", "head", "chunk_rows", "tokenizer", "resized", "threads"}
+_INCIDENTAL = {"limit", "batch_tokens", "head", "chunk_rows", "tokenizer", "resized", "threads"}
 _INCIDENTAL |= {"device", "providers"}  # a report lists every provider that had a share
 # A shard that ran on the CPU has no say in an accelerator's settings.
 _OF_THE_DEVICE = ("tf32", "provider_options")

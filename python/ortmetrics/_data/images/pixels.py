@@ -1,8 +1,7 @@
 """Prepares the columns that feed an image input."""
 
-import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import math
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,12 @@ from numpy.typing import NDArray
 from ortmetrics._data.description import Description
 from ortmetrics._data.images.configs import preprocessing_for, steps_beside_model
 from ortmetrics._data.images.files import holds_images
+from ortmetrics._data.images.loader import Loaded, Loader
 from ortmetrics._data.images.target import GREY_OR_COLOUR, ImageInput
 from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.preprocessing.decoding import SUFFIXES, pillow
 from ortmetrics._data.preprocessing.steps import Preprocessing
-from ortmetrics._errors import Error, OptionError, listing
+from ortmetrics._errors import OptionError, listing
 from ortmetrics._inputs import Input
 from ortmetrics._runtime.arrays import Column, as_column, dtype_of, is_image, on_host
 
@@ -33,14 +33,13 @@ class Pixels:
         self._input.check(self._steps)
         if self._steps.reduce_labels:
             _check_reducible(context)
-        self._pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+        self._loader = Loader(self._steps, self._input.channels, spec.dtype)
         self.settings: dict[str, Any] = {"preprocessing": self._steps.settings}
 
     def read(self, parcel: Parcel, numbers: Callable[[], Column]) -> Column:
         """`numbers` gives the columns as they are, in the input's shape and type."""
-        return self._input.from_planes(
-            self._prepared(parcel, list(parcel.columns[self._columns[0]]))
-        )
+        started = parcel if self in parcel.prepared else self.start(parcel)
+        return self._input.from_planes(self._collected(parcel, started.prepared[self]))
 
     def relabelled(self, labels: Column) -> Column:
         if not self._steps.reduce_labels:
@@ -49,36 +48,68 @@ class Pixels:
         labels = labels.astype(np.promote_types(labels.dtype, np.int32), copy=False)
         return np.where(np.isin(labels, (*_UNLABELLED, ignored)), ignored, labels - 1)
 
-    def _prepared(self, parcel: Parcel, cells: list[Any]) -> NDArray[np.float32]:
-        """As [images, channels, height, width]."""
-        # A batch may hold one PIL image twice, and two threads must not decode it at once.
-        rows: dict[int, int] = {}
-        for row, cell in enumerate(cells):
-            rows.setdefault(id(cell), row)
-        loaded = self._pool.map(lambda row: self._load(parcel, row, cells[row]), rows.values())
-        images = dict(zip(rows, loaded, strict=True))
-        return _stacked(parcel, [images[id(cell)] for cell in cells])
+    def start(self, parcel: Parcel) -> Parcel:
+        """Sets its images loading, for `read` to collect."""
+        return parcel.with_prepared(self, self._submitted(self._cells(parcel)))
 
-    def _load(self, parcel: Parcel, row: int, cell: Any) -> NDArray[np.float32]:
-        if isinstance(cell, dict):
-            cell = cell.get("bytes") or cell.get("path")
-        if isinstance(cell, str):  # a table's paths start from its own folder
-            cell = Path(parcel.source).parent / cell.strip()
-        if not (isinstance(cell, bytes | Path) or is_image(cell)):
-            raise parcel.error(f"{self._columns[0]!r} is {cell!r:.80}, which is not an image", row)
-        try:
-            return self._steps.apply(cell, self._input.channels)
-        except Error:
-            raise
-        except Exception as error:  # Pillow's decoders raise many kinds
-            name = repr(str(cell)) if isinstance(cell, Path) else "the image"
-            raise parcel.error(
-                f"cannot read {name}: {getattr(error, 'strerror', None) or error}", row
-            ) from None
+    def bytes_held(self, parcel: Parcel) -> float:
+        """While its images wait their turn. PIL images cannot, as two batches may share one."""
+        size = self._steps.crop or self._steps.resize or tuple(filter(None, self._input.size))
+        cells = self._cells(parcel)
+        if not size or any(map(is_image, cells)):
+            return math.inf
+        pixels = math.prod(size) if isinstance(size, tuple) else size * size
+        planes = pixels * self._input.channels * max(self._input.spec.dtype.itemsize, 2)
+        return sum(planes + (len(cell) if isinstance(cell, bytes) else 0) for cell in cells)
+
+    def close(self) -> None:
+        self._loader.close()
+
+    def _cells(self, parcel: Parcel) -> list[Any]:
+        cells = []
+        for row, cell in enumerate(parcel.columns[self._columns[0]]):
+            if isinstance(cell, dict):
+                cell = cell.get("bytes") or cell.get("path")
+            if isinstance(cell, str):  # a table's paths start from its own folder
+                cell = Path(parcel.source).parent / cell.strip()
+            if not (isinstance(cell, bytes | Path) or is_image(cell)):
+                raise parcel.error(
+                    f"{self._columns[0]!r} is {cell!r:.80}, which is not an image", row
+                )
+            cells.append(cell)
+        return cells
+
+    def _submitted(self, cells: list[Any]) -> list[Loaded]:
+        # A batch may hold one PIL image twice, and two threads must not decode it at once.
+        distinct = {id(cell): cell for cell in cells}
+        loads = {key: self._loader.submit(cell) for key, cell in distinct.items()}
+        return [loads[id(cell)] for cell in cells]
+
+    def _collected(self, parcel: Parcel, loads: Iterable[Loaded]) -> NDArray[Any]:
+        """As [images, channels, height, width]."""
+        images = []
+        for row, load in enumerate(loads):
+            if isinstance(image := load.result(), str):
+                raise parcel.error(f"cannot read {self._name_of(parcel, row)}: {image}", row)
+            images.append(image)
+        return _stacked(parcel, images)
+
+    def _name_of(self, parcel: Parcel, row: int) -> str:
+        cell = self._cells(parcel)[row]
+        return repr(str(cell)) if isinstance(cell, Path) else "the image"
 
 
 class NumericPixels(Pixels):
     """Reads arrays of pixels, or a table with a column for each pixel."""
+
+    def start(self, parcel: Parcel) -> Parcel:
+        return parcel
+
+    def bytes_held(self, parcel: Parcel) -> float:
+        return math.inf
+
+    def _name_of(self, parcel: Parcel, row: int) -> str:
+        return "the image"
 
     def read(self, parcel: Parcel, numbers: Callable[[], Column]) -> Column:
         column = on_host(parcel.columns[self._columns[0]])
@@ -109,7 +140,7 @@ class NumericPixels(Pixels):
             )
         planes = self._as_bytes(parcel, planes, "only such pixels can be resized or converted")
         arrays = planes[:, 0] if channels == 1 else planes.transpose(0, 2, 3, 1)
-        return self._prepared(parcel, [pillow().fromarray(array) for array in arrays])
+        return self._collected(parcel, self._submitted([*map(pillow().fromarray, arrays)]))
 
     def _as_bytes(self, parcel: Parcel, planes: NDArray[Any], advice: str) -> NDArray[np.uint8]:
         """Pixels that were already scaled must not pass for raw ones."""

@@ -26,11 +26,11 @@ def opened(source: Any) -> contextlib.AbstractContextManager[Any]:
     return pillow().open(file, formats=_FORMATS)
 
 
-def eight_bit(image: Any, channels: int, white_background: bool) -> Any:
-    """A new image. Deeper samples keep their top 8 bits, as Pillow does for a colour PNG."""
+def eight_bit(image: Any, channels: int, white_background: bool, is_ours: bool) -> Any:
+    """Only an image that `is_ours` may change. Deeper samples keep their top 8 bits."""
     if image.format == "PPM" and image.mode == "RGB" and _unread_maxval(image) > 255:
-        return eight_bit(_deep_colour_ppm(image), channels, white_background)
-    upright = pillow("ImageOps").exif_transpose(image)
+        return eight_bit(_deep_colour_ppm(image), channels, white_background, True)
+    upright = pillow("ImageOps").exif_transpose(image, in_place=is_ours) or image
     if image.mode.startswith(("I", "F")):  # converting would clip it to white
         upright = pillow().fromarray(_top_bits(np.asarray(upright), image))
     if white_background and ("A" in upright.getbands() or "transparency" in upright.info):

@@ -125,18 +125,24 @@ class Preprocessing:
                 )
         return steps
 
-    def apply(self, source: Any, channels: int) -> NDArray[np.float32]:
-        """From a path, a file's bytes or a PIL image, to [channels, height, width]."""
+    def pixels_or_problem(self, source: Any, channels: int) -> NDArray[np.uint8] | str:
+        """From a path, a file's bytes or a PIL image, to cropped [height, width, channels]."""
+        try:
+            return self._pixels(source, channels)
+        except Exception as error:  # Pillow's decoders raise many kinds
+            return str(getattr(error, "strerror", None) or error)
+
+    def _pixels(self, source: Any, channels: int) -> NDArray[np.uint8]:
         with opened(source) as image:
             _check_pixels(*image.size)
-            image = eight_bit(image, channels, bool(self.white_background))
+            image = eight_bit(image, channels, bool(self.white_background), image is not source)
         if self.resize:
             size = self._resized(self.resize, *image.size)
             _check_pixels(*size)
             image = image.resize(size, INTERPOLATIONS.index(self.interpolation))
         if self.crop:
             image = self._cropped(image, *pair(self.crop))
-        return self.normalized(np.atleast_3d(image).transpose(2, 0, 1))
+        return np.atleast_3d(image)
 
     def normalized(self, pixels: NDArray[Any], dtype: Any = np.float32) -> NDArray[Any]:
         """The steps that follow the crop, on [..., channels, height, width]."""

@@ -37,7 +37,7 @@ class TextEncoder:
     ) -> None:
         """`spare` are the columns with no other use. `length` is the model's, if it is fixed."""
         self._model, self._length = model, length
-        self._columns = choose_text_columns(model, parcel, spare)
+        self.columns = choose_text_columns(model, parcel, spare)
         self._files = tokenizer_files(model)
         self._tokenizer = Tokenizer(self._files)
         limits = [length, self._files.longest, context_length(model)]
@@ -46,7 +46,7 @@ class TextEncoder:
 
     @property
     def settings(self) -> dict[str, Any]:
-        settings = padding_settings(self._model) | {"text_columns": self._columns}
+        settings = padding_settings(self._model) | {"text_columns": self.columns}
         if self._longest and self._files.truncation_side == "left":
             settings["truncation_side"] = "left"
         return settings
@@ -57,8 +57,12 @@ class TextEncoder:
             return []
         return [f"{self._truncated:,} texts were cut to {self._longest} tokens"]
 
+    def start(self, parcel: Parcel) -> Parcel:
+        """Tokenizes its texts, for `encode` to pad."""
+        return parcel.with_prepared(self, self._encodings(parcel))
+
     def encode(self, parcel: Parcel) -> dict[str, NDArray[Any]]:
-        encodings = self._encodings(parcel)
+        encodings = (parcel if self in parcel.prepared else self.start(parcel)).prepared[self]
         ids = [encoding.ids for encoding in encodings]
         padding = Padding(self._model, [len(row) for row in ids], self._length)
         if self._files.passes_type_ids:
@@ -72,7 +76,7 @@ class TextEncoder:
         }
 
     def _encodings(self, parcel: Parcel) -> list[Any]:
-        columns = [texts_in(parcel, name) for name in self._columns]
+        columns = [texts_in(parcel, name) for name in self.columns]
         texts = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
         if self._longest is None:
             return self._tokenizer.encode(texts)

@@ -10,18 +10,25 @@ from ortmetrics._engine.options import RunOptions
 from ortmetrics._engine.validation.checker import Checker, with_wide_labels
 from ortmetrics._engine.validation.graphs import CheckedGraph, EvaluatedGraph, StoredGraft
 from ortmetrics._graph.model_files import Model
+from ortmetrics._metrics.definitions import Metric
 from ortmetrics._model.manifest import Manifest
 from ortmetrics._model.options import STORED
 from ortmetrics._results.validation import Validation
+from ortmetrics._tasks.task import Task
 
 
 def run_validation(
     model: Model, data: Any, metrics: str | Iterable[str] | None, options: RunOptions
 ) -> Validation:
     evaluation = Evaluation([model], metrics, options)
-    (task,), feed = evaluation.tasks, evaluation.open(data)
+    with evaluation.open(data) as feed:
+        return _checked(model, evaluation.tasks[0], feed, evaluation.metrics_for(feed), options)
+
+
+def _checked(
+    model: Model, task: Task, feed: Feed, wanted: list[Metric], options: RunOptions
+) -> Validation:
     feed.first = with_wide_labels(feed.first)
-    wanted = evaluation.metrics_for(feed)
     names = [metric.name for metric in wanted]
     graphs: list[CheckedGraph] = []
     if (earlier := task.model.earlier) and _fits(earlier, names, options, feed):
