@@ -12,18 +12,12 @@ MAX_LINE_CHARACTERS = 1 << 26
 
 
 @contextlib.contextmanager
-def as_utf8(path: Path) -> Iterator[None]:
-    """For a block that decodes that file."""
+def text_file(path: Path) -> Iterator["TextFile"]:
     try:
-        yield
+        with path.open(encoding="utf-8-sig") as file:
+            yield TextFile(path, file)
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8") from None
-
-
-@contextlib.contextmanager
-def text_file(path: Path) -> Iterator["TextFile"]:
-    with as_utf8(path), path.open(encoding="utf-8-sig") as file:
-        yield TextFile(path, file)
 
 
 class TextFile:

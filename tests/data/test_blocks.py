@@ -58,26 +58,28 @@ def records(tmp_path, edits=()):
     max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
 @given(
-    st.lists(st.lists(st.text('a é,;"\n', max_size=6), min_size=2, max_size=2), max_size=30),
+    st.lists(st.lists(st.text('a é,;"\n\r', max_size=6), min_size=2, max_size=2), max_size=30),
     st.sampled_from(["\n", "\r\n"]),
     st.sampled_from(",;"),
 )
 def test_what_python_writes_comes_back_with_its_lines(tmp_path, rows, ending, delimiter):
     text = io.StringIO()
-    writer = csv.writer(text, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    writer = csv.writer(text, delimiter=delimiter, lineterminator=ending, quoting=csv.QUOTE_ALL)
     writer.writerow(["one", "two", "label"])
     starts = []
     for row in rows:
-        starts.append(text.getvalue().count("\n") + 1)
+        starts.append(len(text.getvalue().splitlines()) + 1)
         writer.writerow([*row, "0"])
-    (tmp_path / "d.csv").write_bytes(text.getvalue().replace("\n", ending).encode())
+    (tmp_path / "d.csv").write_bytes(text.getvalue().encode())
     parcels = list(filter(len, read_delimited(tmp_path / "d.csv", [], ["label"], Needs(), [])))
     pairs = [zip(parcel.columns["one"], parcel.columns["two"], strict=True) for parcel in parcels]
     assert [list(row) for part in pairs for row in part] == rows
     assert [line for parcel in parcels for line in parcel.numbers] == starts
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", ",\n", "\n\n", "\n,,,\n", "\n \n"])
+@pytest.mark.parametrize(
+    "ending", ["\n", "\r\n", "\r", ",\n", "\n\n", "\n,,,\n", "\n \n", "\n\xa0,,,\n"]
+)
 @pytest.mark.parametrize("delimiter", [",", ", "])
 def test_later_blocks_give_the_arrays_numbers(tmp_path, delimiter, ending):
     report = evaluate(table(tmp_path, (), delimiter, ending))
@@ -120,6 +122,7 @@ def test_decimal_commas_that_begin_late(tmp_path):
     [
         ((300, 1, "x"), "'b' is 'x', which is not a number"),
         ((300, 1, '"1,5"'), "other numbers mark decimals with '.'"),
+        ((300, 1, "0x10"), "which is not a number"),
         ((300, 1, "1e300"), "which float32 cannot hold"),
         ((300, 1, "1,2"), "there are 5 cells"),
         ((300, 1, '"1'), "badly quoted"),
@@ -137,8 +140,9 @@ def test_a_late_error_names_its_line_and_lies_beyond_a_limit(tmp_path, edit, mes
 def test_bytes_that_are_no_text(tmp_path):
     for path in (table(tmp_path), records(tmp_path)):
         path.write_bytes(path.read_bytes()[:-3] + b"\xe9" + path.read_bytes()[-2:])
-        with pytest.raises(om.DataError, match="not UTF-8"):
+        with pytest.raises(om.DataError, match="line 40.: not UTF-8"):
             evaluate(path)
+        assert counts(evaluate(path, limit=399))[1] == 399
 
 
 def test_records_of_other_types_read_alike(tmp_path):
@@ -148,7 +152,7 @@ def test_records_of_other_types_read_alike(tmp_path):
     assert evaluate(path).sums == evaluate({"x": edited, "labels": Y}).sums
     with pytest.raises(om.DataError, match="line 301: 'b' is 'x'"):
         evaluate(records(tmp_path, [(300, "b", "x")]))
-    with pytest.raises(om.DataError, match="earlier rows have no column 'd'"):
+    with pytest.raises(om.DataError, match="lines 301 to .*earlier rows have no column 'd'"):
         evaluate(records(tmp_path, [(300, "d", 1)]))
 
 
@@ -177,3 +181,46 @@ def test_no_reader_outlives_a_run_that_stops_early(tmp_path):
     with pytest.raises(om.DataError) as failure:
         evaluate(table(tmp_path, [(100, 3, "7")]))
     assert failure and threading.active_count() <= before
+
+
+@pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ("label,text\n0, a\n1, b\n", [" a", " b"]),
+        ("label, text\n0, a\n1,  b\n", ["a", "b"]),
+        ("label,text,c\n0, a, 1\n1, b, 2\n", ["a", "b"]),
+        ('label,text\n0, "a, b"\n1, c\n', ["a, b", " c"]),
+    ],
+)
+def test_spaces_are_text_unless_they_are_the_files_style(tmp_path, monkeypatch, text, cells):
+    monkeypatch.undo()
+    (tmp_path / "d.csv").write_text(text)
+    (parcel,) = read_delimited(tmp_path / "d.csv", [], ["label"], Needs(), [])
+    assert parcel.columns["text"].tolist() == cells
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "first", "second", "features"),
+    [
+        (";", "1e-05;0;0", "2.5;0;0", [2.5, 0, 0]),
+        ("\t", "0\t0\t0", "1,125\t2,5\t0", [1.125, 2.5, 0]),
+    ],
+)
+def test_only_a_decimal_mark_settles_it(tmp_path, delimiter, first, second, features):
+    zeros = [delimiter.join("000")] * 100
+    rows = [delimiter.join("abc"), *zeros, first, *zeros, second]
+    text = "".join(f"{row}{delimiter}{0 if line else 'label'}\n" for line, row in enumerate(rows))
+    (tmp_path / "d.csv").write_text(text)
+    x = np.float32([[0, 0, 0]] * 201 + [features])
+    expected = evaluate({"x": x, "labels": [0] * 202})["nll"].value
+    assert evaluate(tmp_path / "d.csv")["nll"].value == pytest.approx(expected)
+
+
+def test_records_that_pyarrow_cannot_take(tmp_path):
+    tags = [(row, "tags", [None] * 2 * (row == 300)) for row in range(400)]
+    assert counts(evaluate(records(tmp_path, tags), feature_columns=[*"abc"]))[1] == 400
+    rows = records(tmp_path).read_text().splitlines(keepends=True)
+    for line in range(300, 305):  # one of them starts a block
+        (tmp_path / "d.jsonl").write_text("".join([*rows[:line], "null\n", *rows[line:]]))
+        with pytest.raises(om.DataError, match=f"line {line + 1}: each line must be"):
+            evaluate(tmp_path / "d.jsonl")

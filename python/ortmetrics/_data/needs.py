@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ortmetrics._data.parcels import Parcel
-from ortmetrics._data.values import Numbers
+from ortmetrics._data.values import Numbers, holds_lists
 
 
 @dataclasses.dataclass
@@ -30,7 +30,15 @@ class Needs:
             if not len(parcel):
                 continue
             columns = dict(parcel.columns)
+            self._settle_mark(parcel)
             for name, dtype in self.numbers.items():
                 if columns[name].dtype != dtype:
                     columns[name] = self.parser.convert(parcel, [name], columns[name], dtype)
             yield dataclasses.replace(parcel, columns=columns)
+
+    def _settle_mark(self, parcel: Parcel) -> None:
+        """One column's 2,5 can tell what another's 1,125 is."""
+        texts = {n: c for n in self.numbers if (c := parcel.columns[n]).dtype == object}
+        if not self.parser.mark and len(texts) > 1 and not any(map(holds_lists, texts.values())):
+            cells = np.stack(list(texts.values()), 1)
+            self.parser.convert(parcel, list(texts), cells, np.dtype(np.float64))

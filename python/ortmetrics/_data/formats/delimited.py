@@ -13,17 +13,22 @@ from pyarrow import compute, csv
 
 from ortmetrics._data.formats.header import Header, read_header
 from ortmetrics._data.formats.lines import Lines, line_blocks, parsed_blocks
-from ortmetrics._data.formats.quoting import INNER_BREAK, unquoted, whole_records
+from ortmetrics._data.formats.quoting import (
+    has_hidden_breaks,
+    lines_of,
+    unquoted,
+    whole_records,
+    with_breaks_shown,
+)
 from ortmetrics._data.needs import Needs
 from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.values import MISSING
 from ortmetrics._errors import DataError
 from ortmetrics._runtime.arrays import object_array
-from ortmetrics._text_files import as_utf8
 
 # Any other spelling leaves its column as text, which is slower but reads the same.
 _NULLS = [case(word) for word in MISSING for case in (str.lower, str.upper, str.title)] + ["NaN"]
-_is_empty = re.compile(rb'\s*("\s*")?\s*').fullmatch
+_is_empty = re.compile(rb'(\s|\xc2\xa0)*+("\s*")?\s*').fullmatch  # spaces may be non-breaking
 
 
 class _Rows(NamedTuple):
@@ -37,26 +42,23 @@ class _Rows(NamedTuple):
 def read_delimited(
     path: Path, given_names: list[str], usual_names: list[str], needs: Needs, notes: list[str]
 ) -> Iterator[Parcel]:
-    with as_utf8(path):
-        blocks = line_blocks(path, needs)
-        start = next(blocks)
-        lines = start.text.splitlines(keepends=True)
-        header = read_header(
-            [line.decode() for line in lines], path, given_names, usual_names, notes
-        )
-        blocks = itertools.chain([start._replace(text=b"".join(lines[header.lines :]))], blocks)
-        if header.delimiter != "\t":
-            blocks = whole_records(blocks, header.delimiter.encode())
-        parser, line = _Parser(header, needs), header.lines + 1
-        for block, rows in parsed_blocks(parser.parse, blocks, needs):
-            needs.parser.mark = needs.parser.mark or rows.decimal_mark
-            if rows.decimal_mark not in (None, needs.parser.mark):  # settled since it was parsed
-                rows = parser.parse(block)
-            numbers, is_european = rows.starts + line, header.delimiter == ";"
-            yield Parcel(rows.columns, numbers, str(path), "line", block.progress, is_european)
-            line += rows.lines
-            if problem := rows.problem or block.problem:
-                raise DataError(f"{path}, line {line}: {problem}")
+    blocks = line_blocks(path, needs)
+    start = next(blocks)
+    lines = start.text.splitlines(keepends=True)
+    header = read_header([line.decode() for line in lines], path, given_names, usual_names, notes)
+    blocks = itertools.chain([start._replace(text=b"".join(lines[header.lines :]))], blocks)
+    if header.delimiter != "\t":
+        blocks = whole_records(blocks, header.delimiter.encode(), header.is_spaced)
+    parser, line = _Parser(header, needs), header.lines + 1
+    for block, rows in parsed_blocks(parser.parse, blocks, needs):
+        needs.parser.mark = needs.parser.mark or rows.decimal_mark
+        if rows.decimal_mark not in (None, needs.parser.mark):  # settled since it was parsed
+            rows = parser.parse(block)
+        numbers, is_european = rows.starts + line, header.delimiter == ";"
+        yield Parcel(rows.columns, numbers, str(path), "line", block.progress, is_european)
+        line += rows.lines
+        if problem := rows.problem or block.problem:
+            raise DataError(f"{path}, line {line}: {problem}")
 
 
 class _Parser:
@@ -67,21 +69,21 @@ class _Parser:
         self._names = {str(position): name for position, name in enumerate(header.names)}
 
     def parse(self, block: Lines) -> _Rows:
-        if not block.text.isascii():
-            block.text.decode()  # PyArrow would take a column of other bytes for binary
         mark = self._needs.parser.mark or ("," if self._delimiter == ";" else ".")
         table, misfits = self._table(block.text, mark)
         starts, problem = np.arange(len(table) + 1), None
-        if misfits or block.has_inner_breaks or _may_have_empty_rows(table):
+        if misfits or has_hidden_breaks(block.text) or _may_have_empty_rows(table):
             kept, starts, problem = self._tidied(block, misfits)
             table, _ = self._table(b"".join(kept), mark)
         columns = {
-            name: self._cells(table[position], block)
+            name: self._cells(table[position])
             for position, name in self._names.items()
             if name and len(table)
         }
-        has_reals = any(map(pa.types.is_floating, table.schema.types))
-        return _Rows(columns, starts[:-1], int(starts[-1]), problem, mark if has_reals else None)
+        has_mark = (
+            any(map(pa.types.is_floating, table.schema.types)) and mark.encode() in block.text
+        )
+        return _Rows(columns, starts[:-1], int(starts[-1]), problem, mark if has_mark else None)
 
     def _table(self, text: bytes, mark: str) -> tuple[pa.Table, dict[int, int]]:
         """A row for each line that has the header's cells. For any other line, how many it has."""
@@ -93,9 +95,11 @@ class _Parser:
 
         if not text or not self._names:
             return pa.table({}), misfits
-        numbers = self._needs.numbers
+        # PyArrow would take 0x10 for 16.
+        may_be_hex = any(letter in text and b"0" + letter in text for letter in (b"x", b"X"))
+        numbers = {} if may_be_hex else self._needs.numbers
         table = csv.read_csv(
-            pa.py_buffer(text),
+            pa.py_buffer(with_breaks_shown(text)),
             csv.ReadOptions(use_threads=False, block_size=len(text), column_names=[*self._names]),
             csv.ParseOptions(
                 delimiter=self._delimiter,
@@ -121,11 +125,8 @@ class _Parser:
         Also the line of each, and then of where they end.
         """
         delimiter, width = self._delimiter.encode(), len(self._names)
-        records = (
-            block.text.split(b"\n")[:-1] if block.has_inner_breaks else block.text.splitlines()
-        )
         kept, starts, line, problem = [], [], 0, None
-        for position, record in enumerate(records):
+        for position, record in enumerate(block.text.splitlines()):
             if not all(map(_is_empty, record.split(delimiter))):
                 count = misfits.get(position, width)
                 fitted, *extra = record.rsplit(delimiter, max(count - width, 0))
@@ -134,16 +135,14 @@ class _Parser:
                     break
                 kept.append(fitted + b"\n")
                 starts.append(line)
-            line += 1 + record.count(INNER_BREAK)
+            line += lines_of(record)
         return kept, np.array([*starts, line]), problem
 
-    def _cells(self, column: Any, block: Lines) -> NDArray[Any]:
+    def _cells(self, column: Any) -> NDArray[Any]:
         if pa.types.is_temporal(column.type):  # where numbers were expected
             column = column.cast(pa.string())
         if not pa.types.is_string(column.type):
             return column.to_numpy()
-        if block.has_inner_breaks:
-            column = compute.replace_substring(column, INNER_BREAK, "\n")
         encoded = column.combine_chunks().dictionary_encode()  # labels repeat
         texts = encoded.dictionary.to_pylist()
         if self._delimiter == "\t" and compute.starts_with(encoded.dictionary, '"').true_count:
@@ -155,7 +154,7 @@ def _may_have_empty_rows(table: pa.Table) -> bool:
     empty = np.ones(len(table), bool)
     for column in table.columns:
         if pa.types.is_string(column.type):
-            empty &= compute.equal(compute.utf8_trim(column, ' \t\r"'), "").to_numpy()
+            empty &= compute.equal(compute.utf8_trim(column, ' \t\xa0"'), "").to_numpy()
         else:
             empty &= column.is_null().to_numpy()
         if not empty.any():

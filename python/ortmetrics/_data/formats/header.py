@@ -17,6 +17,7 @@ class Header(NamedTuple):
     names: list[str]  # up to the last that is not empty
     delimiter: str
     lines: int  # above the data
+    is_spaced: bool  # as in "1, 2, 3", where the spaces are no part of the cells
 
 
 def read_header(
@@ -32,9 +33,12 @@ def read_header(
     if titles := [line.strip() for line in lines[:skipped] if line.strip(" \t\r\n,;")]:
         notes.append(f"Skipped above the header of {path.name}: {listing(titles, 3)}")
     start, end, names = _first_row(lines, skipped, delimiter, path)
+    is_spaced = _is_spaced(lines[start:end], delimiter, 1) or _is_spaced(lines[end:], delimiter, 2)
     if _are_positions(given_names, names):
         notes.append(f"Read {path.name} with no header, as its columns are given by position")
-        return Header([str(position) for position in range(len(names))], delimiter, start)
+        return Header(
+            [str(position) for position in range(len(names))], delimiter, start, is_spaced
+        )
     if _is_mostly_numbers(names) and not {n.lower() for n in names} & (known | set(given_names)):
         raise DataError(
             f"{path}, line {start + 1}: the first row must name the columns; for a file with no "
@@ -45,7 +49,14 @@ def read_header(
     names = names[: _width(names)]
     if not all(names):
         notes.append(f"Left out the columns of {path.name} that have no name")
-    return Header(names, delimiter, end)
+    return Header(names, delimiter, end, is_spaced)
+
+
+def _is_spaced(lines: list[str], delimiter: str, fewest: int) -> bool:
+    """`fewest` is the delimiters that a line needs. With one, its texts might all start so."""
+    bare = [re.sub(r'"[^"]*"', "x", line).rstrip(f"{delimiter} \r\n") for line in lines]
+    counts = [(line.count(delimiter), line.count(f"{delimiter} ")) for line in bare if line]
+    return bool(counts) and all(fewest <= count == spaced for count, spaced in counts)
 
 
 def _first_row(

@@ -19,11 +19,10 @@ class Lines(NamedTuple):
     text: bytes
     progress: tuple[float, float]
     problem: str | None = None  # with the line after these, where the file cannot be read on
-    has_inner_breaks: bool = False  # a CR is then within a cell, and ends no line
 
 
 def line_blocks(path: Path, needs: Needs) -> Iterator[Lines]:
-    """Each ends with a line break. They are small until the needs are known.
+    """Each is UTF-8, and ends with a line break. They are small until the needs are known.
 
     The first has `OPENING_LINES`, unless the file is shorter or those are very long.
     """
@@ -39,14 +38,24 @@ def line_blocks(path: Path, needs: Needs) -> Iterator[Lines]:
             # A last CR may be half of a CRLF.
             if cut := (data.rfind(b"\n") + 1) or (data.rfind(b"\r", 0, -1) + 1):
                 text, rest = b"".join([rest, memoryview(data)[:cut]]), data[cut:]
-                yield Lines(text, (done / size, (done + len(text)) / size))
+                yield _checked(text, (done / size, (done + len(text)) / size))
                 done += len(text)
             elif len(rest := rest + data) > LONGEST_RECORD:
                 yield Lines(b"", (1, 1), f"longer than {LONGEST_RECORD:,} bytes")
                 return
             data = file.read(_LATER_BYTES if needs.is_known else _FIRST_BYTES)
     if rest:
-        yield Lines(rest + b"\n", (done / size, 1))
+        yield _checked(rest + b"\n", (done / size, 1))
+
+
+def _checked(text: bytes, progress: tuple[float, float]) -> Lines:
+    try:
+        if not text.isascii():
+            text.decode()
+    except UnicodeDecodeError as error:
+        sound = max(text.rfind(ending, 0, error.start) for ending in b"\r\n") + 1
+        return Lines(text[:sound], progress, f"not UTF-8 text ({error.reason}); save it as UTF-8")
+    return Lines(text, progress)
 
 
 def _lines_in(data: bytes) -> int:

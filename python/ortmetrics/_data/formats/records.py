@@ -22,7 +22,7 @@ from ortmetrics._data.parcels import MAX_SAMPLE_BYTES, Parcel
 from ortmetrics._data.stream import Stream
 from ortmetrics._errors import DataError
 from ortmetrics._runtime.arrays import Column, object_array
-from ortmetrics._text_files import as_utf8, text_file
+from ortmetrics._text_files import text_file
 
 _SURVEYED_RECORDS = 64  # for the columns, as a record may leave out its empty ones
 _Record = dict[str, Any]
@@ -56,29 +56,30 @@ class _LineReader:
 
     def parcels(self) -> Iterator[Parcel]:
         blocks = line_blocks(self._path, self._needs)
-        with as_utf8(self._path):
-            for block, columns in parsed_blocks(self._typed, blocks, self._needs):
-                if columns and len(columns) == len(self._names):  # no key was new since
-                    count = len(columns[self._names[0]])
-                    yield self._parcel(columns, range(self._line, self._line + count), block)
-                    self._line += count
-                else:
-                    yield from self._line_by_line(block)
-                if block.problem:
-                    raise self._error(block.problem)
+        for block, columns in parsed_blocks(self._typed, blocks, self._needs):
+            if columns and len(columns) == len(self._names):  # no key was new since
+                count = len(columns[self._names[0]])
+                yield self._parcel(columns, range(self._line, self._line + count), block)
+                self._line += count
+            else:
+                yield from self._line_by_line(block)
+            if block.problem:
+                raise self._error(block.problem)
 
     def _typed(self, block: Lines) -> dict[str, Column] | None:
         """On any thread. None unless each line is one record, of the first ones' types."""
         if not self._needs.is_known or (schema := self._schema) is None:
             return None
-        text = block.text
-        if not text.isascii():
-            text.decode()
-        reading = arrow_json.ReadOptions(use_threads=False, block_size=max(len(text), 1))
+        text, codes = block.text, np.frombuffer(block.text, np.uint8)
+        ends = np.flatnonzero(codes == ord("\n"))
+        # It skips empty lines, and older versions crash on a line that is null.
+        if not text.startswith(b"{") or (codes[ends[:-1] + 1] != ord("{")).any():
+            return None
+        reading = arrow_json.ReadOptions(use_threads=False, block_size=len(text))
         parsing = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
         with contextlib.suppress(pa.ArrowException):
             table = arrow_json.read_json(pa.py_buffer(text), reading, parsing)
-            if len(table) == np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")):
+            if len(table) == len(ends):
                 return {name: self._cells(name, table[name]) for name in schema.names}
         return None
 
@@ -92,8 +93,10 @@ class _LineReader:
                 return None
             if name in self._needs.numbers:
                 kind = _holding(kind, pa.from_numpy_dtype(self._needs.numbers[name]))
-            elif name in self._needs.as_written and _holding(kind, pa.float64()) == kind:
-                return None  # it would make 1 into 1.0
+            elif _holding(kind, pa.null()) == kind:  # which older versions crash on too
+                kind = _holding(kind, pa.string())
+            elif "null" in str(kind) or ("double" in str(kind) and name in self._needs.as_written):
+                return None  # a double would make 1 into 1.0
             fields[name] = kind
         return pa.schema(fields)
 
@@ -116,7 +119,16 @@ class _LineReader:
         if not self._names:
             self._survey = records[:_SURVEYED_RECORDS]
             self._names = _column_names(self._survey)
-        yield self._parcel(_columns(records, self._names), numbers, block)
+        start = 0
+        for row, record in enumerate(records):
+            # A new key starts a parcel, so that it is not blamed on the rows before it.
+            if record.keys() - self._names:
+                yield self._parcel(
+                    _columns(records[start:row], self._names), numbers[start:row], block
+                )
+                self._names += sorted(record.keys() - self._names)
+                start = row
+        yield self._parcel(_columns(records[start:], self._names), numbers[start:], block)
         if problem:
             raise self._error(problem)
 
