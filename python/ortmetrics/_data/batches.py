@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ortmetrics._data.description import Description
 from ortmetrics._data.inputs import InputReader
-from ortmetrics._data.labels import LabelReader, find_column, label_names, require_column
+from ortmetrics._data.labels import find_column, label_names, require_column
 from ortmetrics._data.needs import Needs
 from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.stream import Stream
@@ -71,7 +71,9 @@ class BatchMaker:
         self._weights = weights and require_column(first, [weights], "the weights")
         self._groups = groups and require_column(first, [groups], "the groups")
         reserved = {name for name in (self._label_column, self._weights, self._groups) if name}
-        self._labels = LabelReader(model, stream.folder_classes if self._label_column else None)
+        self._labels = model.label_reader(
+            model, stream.folder_classes if self._label_column else None
+        )
         self._numbers = Numbers()
         self._readers = [
             InputReader(other, model, first, reserved, self._label_column)
@@ -165,7 +167,7 @@ class BatchMaker:
                 on_host(mask) != 0 if mask is not None and rank == 2 else np.ones(len(parcel), bool)
             )
             counted = counted.reshape(*counted.shape, *[1] * (rank - counted.ndim))
-            return np.where(counted, model.ignore_index + 1, model.ignore_index)
+            return np.where(counted, 0 if model.ignore_index else 1, model.ignore_index)
         labels = self._in_row_shape(parcel, labels)
         if shift:
             return decoder.shifted(on_host(labels), mask, model.ignore_index)

@@ -33,7 +33,7 @@ def attach_metrics(
     columns = part(SampleOptions, options)
     if earlier := model.earlier:
         for name in options.keys() & STORED:
-            if earlier.settings[name] not in (None, task.settings[name]):
+            if earlier.settings.get(name) not in (None, task.settings.get(name)):
                 raise OptionError(
                     f"the model was grafted with {name}={earlier.settings[name]!r}; to change "
                     "that, attach to the original model"

@@ -57,18 +57,21 @@ def compile_sums(b: Builder, sides: Sequence[Side], request: Request) -> Compile
     """Each side after the first is also judged against the first."""
     for side in sides:
         side.task.check(request.metrics)
-    labels = request.labels
+    task, labels = sides[0].task, request.labels
     if ks := _top_ks(sides, request):
         predictions = _whole_predictions(sides[0], request)
-        watched = sides[0].task.watched_facts if request.is_run else set()
-        rows = Rows(
-            b, predictions.facts(labels, watched) if watched else {}, labels, predictions.classes
-        )
-        return Compiled([rows], top_k=predictions.top_k(labels, ks))
+        if top_k := predictions.top_k(labels, ks):
+            watched = task.watched_facts if request.is_run else set()
+            found = predictions.facts(labels, watched) if watched else {}
+            return Compiled(
+                [Rows(b, found, task.status_fact, labels, predictions.classes)], (), top_k
+            )
 
     facts, classes = _facts(b, sides, request)
-    all_rows = [Rows(b, _owned_by((i,), facts), labels, classes) for i in range(len(sides))]
-    task = sides[0].task
+    all_rows = [
+        Rows(b, _owned_by((i,), facts), task.status_fact, labels, classes)
+        for i in range(len(sides))
+    ]
     summer = Summer(b, task.row_rank, request.weights, request.groups)
     for position, (side, rows) in enumerate(zip(sides, all_rows, strict=True)):
         summer.add((position,), _sums(side, request), rows)
@@ -112,7 +115,7 @@ def _facts(b: Builder, sides: Sequence[Side], request: Request) -> tuple[_Facts,
             if position > 0:
                 facts |= {((0, position), n): t for n, t in predictions[0].against(own).items()}
             if request.metrics:
-                wanted = facts_for(_sums(side, request)) | set(request.per_row)
+                wanted = facts_for(_sums(side, request)) | {side.task.status_fact, *request.per_row}
                 wanted |= side.task.watched_facts if request.is_run else set()
                 facts |= {((position,), n): t for n, t in own.facts(labels, wanted).items()}
         return facts

@@ -116,7 +116,7 @@ class Evaluation:
             return ", ".join(result.headline() for result in results)
 
         partial = False
-        with per_sample_file(per_sample, feed.description) as writer:
+        with per_sample_file(per_sample, self.tasks[0]) as writer:
             try:
                 feed.run(score, headline)
                 for task in self.tasks:  # Ctrl-C may come while the weights are being hashed

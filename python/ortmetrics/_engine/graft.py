@@ -63,6 +63,7 @@ def graft(
         task.model.checksum,
         {role: granted[name] for role, name in wanted.items()},
         {name: granted[name] for name in outputs},
+        task.name,
     )
     manifest.store(model)
     return manifest

@@ -1,4 +1,4 @@
-"""Writes each scored row's label, prediction, rank and loss as the run goes."""
+"""Writes each scored row's label and facts as the run goes."""
 
 import contextlib
 import warnings
@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from pyarrow import csv, parquet
 
 from ortmetrics._data.batches import Batch
-from ortmetrics._data.description import Description
 from ortmetrics._data.formats.shards import PARQUET_SUFFIXES
 from ortmetrics._errors import OptionError, printable
 from ortmetrics._files import Draft, check_outputs, writing
 from ortmetrics._options import PathLike
 from ortmetrics._runtime.arrays import on_host
+from ortmetrics._tasks.task import Task
 from ortmetrics.reference import IGNORED_RANK
 
 NOT_WRITTEN = "The per-sample file was not saved"  # how the report's note starts
@@ -27,12 +27,10 @@ _ROWS_AT_ONCE = 1 << 17  # and so in a Parquet row group
 class PerSampleWriter:
     """A failure to write sets `problem`, and never ends the run, whose report is worth more."""
 
-    def __init__(self, path: Path, model: Description) -> None:
+    def __init__(self, path: Path, task: Task) -> None:
         self.problem: str | None = None
-        self._path, self._offset, self._reads = path, model.label_offset, model.files.reads
+        self._path, self._task, self._reads = path, task, task.model.files.reads
         self._as_parquet = path.suffix.lower() in PARQUET_SUFFIXES
-        names = model.class_names
-        self._names = names and pa.array(names if self._as_parquet else list(map(_inert, names)))
         self._samples = 0
         # Bytes, as an array for each batch of one row would be many times their size.
         self._pending: dict[str, tuple[np.dtype[Any], bytearray]] = {}
@@ -47,15 +45,16 @@ class PerSampleWriter:
     def write(self, batch: Batch, facts: Mapping[str, Any]) -> None:
         if self.problem:
             return
-        rank = facts["rank"].reshape(len(facts["rank"]), -1)
-        sample, position = np.nonzero(rank != IGNORED_RANK)
+        status = facts[self._task.status_fact]
+        is_scored = status.reshape(len(status), -1) != IGNORED_RANK
+        sample, position = np.nonzero(is_scored)
         places = batch.parcel.places
         columns = {"sample": sample + self._samples if places is None else places[sample]}
-        if facts["rank"].ndim > 1:
+        if status.ndim > 1:
             columns["position"] = position
-        values = {**facts, "label": on_host(batch.labels).astype(np.int64) + self._offset}
+        values = {"label": on_host(batch.labels), **facts}
         for name, value in values.items():
-            columns[name] = value.reshape(rank.shape)[sample, position]
+            columns[name] = value.reshape(is_scored.shape)[sample, position]
         self._samples += len(batch.parcel)
         self._window.append(columns)
         if batch.parcel.ends_window:
@@ -109,25 +108,20 @@ class PerSampleWriter:
             self._writer = open_writer(str(self._draft.path), table.schema)
         self._writer.write_table(table)
 
-    def _table(self, rows: Mapping[str, NDArray[Any]]) -> pa.Table:
-        columns: dict[str, Any] = {n: rows[n] for n in ("sample", "position") if n in rows}
-        for name in ("label", "prediction"):
-            missing = rows[name] < 0
-            columns[name] = pa.array(rows[name] - self._offset, mask=missing)
-            if self._names:
-                unnamed = missing | (rows[name] >= len(self._names))
-                columns[f"{name}_name"] = self._names.take(pa.array(rows[name], mask=unnamed))
-        columns["rank"] = pa.array(rows["rank"], mask=rows["rank"] < 0)
-        return pa.table(columns | ({"nll": rows["nll"]} if "nll" in rows else {}))
+    def _table(self, rows: dict[str, NDArray[Any]]) -> pa.Table:
+        places = {name: rows.pop(name) for name in ("sample", "position") if name in rows}
+        return pa.table(
+            places | self._task.sample_columns(rows, str if self._as_parquet else _inert)
+        )
 
 
 @contextlib.contextmanager
-def per_sample_file(path: PathLike | None, model: Description) -> Iterator[PerSampleWriter | None]:
+def per_sample_file(path: PathLike | None, task: Task) -> Iterator[PerSampleWriter | None]:
     """The writer's `problem` is final once the block has ended."""
     if path is None:
         yield None
         return
-    writer = PerSampleWriter(Path(path), model)
+    writer = PerSampleWriter(Path(path), task)
     try:
         yield writer
         writer.finish()

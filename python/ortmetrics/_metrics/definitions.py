@@ -27,6 +27,7 @@ class Metric:
     # For a function of one sum's mean over the rows, which is what has an interval.
     mean_of: Sum | None = None
     from_mean: Callable[[Array, Any], Array] = lambda mean, xp: mean
+    least_mean: float = 0  # below which no interval reaches
     k: int | None = None  # for topK and errorK
     needs_ranking: bool = False  # it looks past the top prediction
 

@@ -1,4 +1,4 @@
-"""Per-row quantities, derived from the outputs of LabelStats."""
+"""Per-row quantities, derived from a task's facts."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,20 +15,28 @@ FACTS = ("rank", "ties", "prediction", "nll", "confidence", "above")
 
 
 class Rows:
-    def __init__(self, xp: Any, facts: Mapping[str, Array], labels: Array, classes: Any) -> None:
+    def __init__(
+        self, xp: Any, facts: Mapping[str, Array], status: str, labels: Array, classes: Any
+    ) -> None:
+        """The fact called `status` marks rows as the rank of LabelStats does."""
+        self._status = status
         self.xp = xp
         self.facts = facts
         self.labels = labels  # as positions among the scores
         self.classes = classes
 
     @property
+    def status(self) -> Array:
+        return self.facts[self._status]
+
+    @property
     def scored(self) -> Array:
-        return ~(self.facts["rank"] == IGNORED_RANK)
+        return ~(self.status == IGNORED_RANK)
 
     @property
     def usable(self) -> Array:
         """Scored, and free of NaN."""
-        return self.facts["rank"] > IGNORED_RANK
+        return self.status > IGNORED_RANK
 
     @property
     def label(self) -> Array:

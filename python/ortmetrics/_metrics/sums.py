@@ -84,7 +84,7 @@ def _varied(base: Sum, **fields: Any) -> Sum:
 
 
 _DECLARED: dict[str, Sum] = {}
-_STORED_NAME = re.compile(r"(change:)?([a-z_]+)(?:@([0-9]{1,10}))?(\^2|\*rows|)")
+_STORED_NAME = re.compile(r"(change:)?([a-z0-9_]+)(?:@([0-9]{1,10}))?(\^2|\*rows|)")
 
 
 def _declare(quantity: str, unit: Unit, by: Index | None = None) -> Sum:

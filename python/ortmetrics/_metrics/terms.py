@@ -12,32 +12,34 @@ from ortmetrics._metrics.sums import CALIBRATION_BINS, CURVE_LENGTH, Index, Sum
 from ortmetrics.reference import BAD_LABEL_RANK, NAN_RANK
 
 
-class _Term(NamedTuple):
+class Term(NamedTuple):
     of: Callable[[Rows, Any], Array]  # the second argument is the sum's k
-    facts: tuple[str, ...] = ()  # beyond the rank
+    facts: tuple[str, ...] = ()  # beyond the status
 
 
 _TERMS = {
-    sums.ROWS: _Term(lambda r, _: r.scored),
-    sums.NAN_ROWS: _Term(lambda r, _: r.facts["rank"] == NAN_RANK),
-    sums.BAD_LABELS: _Term(lambda r, _: r.facts["rank"] == BAD_LABEL_RANK),
-    sums.IMPOSSIBLE_ROWS: _Term(lambda r, _: r.facts["nll"] > np.finfo(np.float32).max, ("nll",)),
-    sums.OVERRULED_ROWS: _Term(
+    sums.ROWS: Term(lambda r, _: r.scored),
+    sums.NAN_ROWS: Term(lambda r, _: r.status == NAN_RANK),
+    sums.BAD_LABELS: Term(lambda r, _: r.status == BAD_LABEL_RANK),
+    sums.IMPOSSIBLE_ROWS: Term(lambda r, _: r.facts["nll"] > np.finfo(np.float32).max, ("nll",)),
+    sums.OVERRULED_ROWS: Term(
         lambda r, _: r.usable & (r.facts["above_prediction"] > 0), ("above_prediction",)
     ),
-    sums.HITS: _Term(Rows.hit),
-    sums.TIED: _Term(Rows.tie_decided, ("above", "ties")),
-    sums.GAIN: _Term(lambda r, k: r.xp.where(r.hit(k), math.log(2) / r.xp.log(r.place + 1), 0)),
-    sums.RECIPROCAL_RANK: _Term(lambda r, _: 1 / r.place),
-    sums.NLL: _Term(lambda r, _: r.real("nll"), ("nll",)),
-    sums.SUPPORT: _Term(lambda r, _: r.scored),
-    sums.TRUE_POSITIVES: _Term(lambda r, _: r.hit(1)),
-    sums.PREDICTED: _Term(lambda r, _: r.usable, ("prediction",)),
-    sums.CONFUSION: _Term(lambda r, _: r.usable, ("prediction",)),
-    sums.BIN_ROWS: _Term(lambda r, _: r.scored, ("confidence",)),
-    sums.BIN_HITS: _Term(lambda r, _: r.likeliest_is_right, ("confidence", "probability_rank")),
-    sums.BIN_CONFIDENCE: _Term(lambda r, _: r.real("confidence"), ("confidence",)),
-    sums.RANK_ROWS: _Term(lambda r, _: r.hit(CURVE_LENGTH)),
+    sums.HITS: Term(Rows.hit, ("rank",)),
+    sums.TIED: Term(Rows.tie_decided, ("above", "ties")),
+    sums.GAIN: Term(
+        lambda r, k: r.xp.where(r.hit(k), math.log(2) / r.xp.log(r.place + 1), 0), ("rank",)
+    ),
+    sums.RECIPROCAL_RANK: Term(lambda r, _: 1 / r.place, ("rank",)),
+    sums.NLL: Term(lambda r, _: r.real("nll"), ("nll",)),
+    sums.SUPPORT: Term(lambda r, _: r.scored),
+    sums.TRUE_POSITIVES: Term(lambda r, _: r.hit(1), ("rank",)),
+    sums.PREDICTED: Term(lambda r, _: r.usable, ("prediction",)),
+    sums.CONFUSION: Term(lambda r, _: r.usable, ("prediction",)),
+    sums.BIN_ROWS: Term(lambda r, _: r.scored, ("confidence",)),
+    sums.BIN_HITS: Term(lambda r, _: r.likeliest_is_right, ("confidence", "probability_rank")),
+    sums.BIN_CONFIDENCE: Term(lambda r, _: r.real("confidence"), ("confidence",)),
+    sums.RANK_ROWS: Term(lambda r, _: r.hit(CURVE_LENGTH), ("rank",)),
 }
 
 
@@ -46,7 +48,7 @@ def term(key: Sum, rows: Rows) -> Array:
 
 
 def facts_for(keys: Iterable[Sum]) -> set[str]:
-    return {"rank", *(fact for key in keys for fact in _TERMS[key.at(None)].facts)}
+    return {fact for key in keys for fact in _TERMS[key.at(None)].facts}
 
 
 def entries(index: Index, r: Rows) -> Array:

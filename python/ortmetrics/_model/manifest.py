@@ -14,14 +14,6 @@ from ortmetrics._typed_json import typed_fields
 KEY = "ortmetrics"
 FORMAT = 2
 
-_SETTINGS = {
-    "output": str,
-    "axis": int | None,
-    "scores": str | None,
-    "threshold": float | int | None,
-    "ignore_index": int,
-    "label_offset": int,
-}
 _OPTIONAL_SETTINGS = {"label_output": str | None, "class_names": list[str] | None}
 
 
@@ -33,6 +25,7 @@ class Manifest:
     checksum: str  # of the model before any graft
     inputs: dict[str, str]  # from "labels", "weights" and "groups" to the input's name
     outputs: dict[str, str]  # from a metric or a sum to the output's name
+    task: str  # which checks the rest of the settings
     # Of the model that `checksum` names, so that a later edit shows. `store` works it out.
     fingerprint: str | None = None
 
@@ -84,11 +77,12 @@ def _parsed(text: str) -> Manifest:
     version = typed_fields(stored, {"format": int})["format"]
     if not 1 <= version <= FORMAT:
         raise ModelError(f"the model's graft has format {version}; upgrade ortmetrics to read it")
+    stored.setdefault("task", "classification")  # the only one in format 1
     if version == 1:
         stored["fingerprint"] = None
     manifest = Manifest(**typed_fields(stored, get_type_hints(Manifest)))
     typed_fields(
-        dict.fromkeys(_OPTIONAL_SETTINGS) | manifest.settings, _SETTINGS | _OPTIONAL_SETTINGS
+        dict.fromkeys(_OPTIONAL_SETTINGS) | manifest.settings, {"output": str} | _OPTIONAL_SETTINGS
     )
     typed_fields(manifest.inputs, {"labels": str})
     return manifest

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 # Those that decide what a graft computes.
 STORED = ("output", "axis", "scores", "threshold", "ignore_index", "label_offset")
+_CLASSES = "labels of classes"
 
 
 def _kind(name: str, value: Any) -> str:
@@ -34,19 +35,24 @@ class OutputOptions(TypedDict, total=False):
         ),
     ]
     threshold: Annotated[
-        float | None, Option("For two classes: above this is class 1.", number, float)
+        float | None,
+        Option("For two classes: above this is class 1.", number, float, applies_to=_CLASSES),
     ]
     ignore_index: Annotated[
-        int | None, Option("The label of rows to skip. Default: -100.", integer(), int)
+        int | None,
+        Option("The label of rows to skip. Default: -100.", integer(), int, applies_to=_CLASSES),
     ]
     label_offset: Annotated[
-        int | None, Option("Added to each label, as for a background class.", integer(), int)
+        int | None,
+        Option(
+            "Added to each label, as for a background class.", integer(), int, applies_to=_CLASSES
+        ),
     ]
     classes: Annotated[
         Sequence[str | int] | PathLike | None,
         Option(
             "The model's classes in order: their names, or a file that lists them.",
             metavar="FILE|NAMES",
-            applies_to="labels of classes",
+            applies_to=_CLASSES,
         ),
     ]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ortmetrics._files import read_json
-from ortmetrics._metrics.sums import KL, add_sums
+from ortmetrics._metrics.sums import AGREE, KL, add_sums
 from ortmetrics._options import PathLike
 from ortmetrics._results import json_form, loading, merging, terminal
 from ortmetrics._results.pairing import Pairing
@@ -35,7 +35,7 @@ class Comparison(Pairing[Report]):
         if not isinstance(other, Comparison):
             return NotImplemented
         sides = self.reference + other.reference, self.candidate + other.candidate
-        merging.check_same_sums(self.sums, other.sums, [KL])
+        merging.check_same_sums(self.sums, other.sums, [AGREE, KL])
         sums = add_sums(self.sums, other.sums)
         return type(self)(*sides, sums, self.group_sums + other.group_sums)
 

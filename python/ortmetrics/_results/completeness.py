@@ -28,8 +28,8 @@ def check_scorecard(card: Scorecard) -> None:
     _check(card.sums, needed)
 
 
-def check_pair_sums(sums: Sums, metrics: Iterable[str]) -> None:
-    needed = [AGREE]
+def check_pair_sums(sums: Sums, metrics: Iterable[str], has_agreement: bool) -> None:
+    needed = [AGREE] if has_agreement else []
     for metric in map(metric_named, metrics):
         needed += [metric.mean_of.change] if metric.mean_of else []
         needed += [LOST.at(metric.k), GAINED.at(metric.k)] if metric.k else []

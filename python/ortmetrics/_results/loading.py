@@ -48,7 +48,7 @@ def pairing_parts(
     with _reading(content, "comparison"):
         a, b = (scorecard_from(kind, content[side]) for side in ("reference", "candidate"))
         sums, groups = _all_sums_from(content)
-        check_pair_sums(sums, a.metrics)
+        check_pair_sums(sums, a.metrics, content["agreement"] is not None)
         if set(a) != set(b) or not list(groups) == list(a.groups) == list(b.groups):
             raise ValueError("its two reports differ in their metrics or groups")
         return a, b, sums, groups

@@ -69,9 +69,10 @@ class Pairing(Mapping[str, Difference], Generic[_Side]):
         return len(self.reference.scalars)
 
     @property
-    def agreement(self) -> Score:
-        """The share of rows where both models predict the same class."""
-        sums = self.sums
+    def agreement(self) -> Score | None:
+        """The share of rows where both models predict the same class, if they predict classes."""
+        if AGREE not in (sums := self.sums):
+            return None
         return Score(
             self._mean(AGREE),
             count(sums, sums[ROWS]),
@@ -116,7 +117,8 @@ class Pairing(Mapping[str, Difference], Generic[_Side]):
         return [name for name, pair in self.items() if not holds(name, pair)]
 
     def headline(self) -> str:
-        return f"agreement {self.agreement.value:.4f}"
+        agreement = self.agreement
+        return f"agreement {agreement.value:.4f}" if agreement else self.candidate.headline()
 
     @np.errstate(all="ignore")
     def _mean(self, key: Sum) -> float:

@@ -55,7 +55,8 @@ def score_of(metric: Metric, sums: Sums) -> Score:
         correct = count(sums, sums[key]) if metric.k else None
         if bounds := (share_interval if metric.k else mean_interval)(sums, key):
             low, high = sorted(
-                float(metric.from_mean(np.float64(max(bound, 0)), np)) for bound in bounds
+                float(metric.from_mean(np.float64(max(bound, metric.least_mean)), np))
+                for bound in bounds
             )
             interval = (low, high)
     return Score(
@@ -90,26 +91,32 @@ class Scorecard(Mapping[str, Score]):
 
     @property
     def provider(self) -> str:
+        """The ONNX Runtime provider that ran it, or those of its shards."""
         return self.run.provider
 
     @property
     def device(self) -> str:
+        """The provider's short name, such as "cuda"."""
         return self.run.provider.replace("ExecutionProvider", "").lower()
 
     @property
     def settings(self) -> dict[str, Any]:
+        """All that was given or inferred, and bears on the numbers."""
         return self.run.settings
 
     @property
     def partial(self) -> bool:
+        """Whether the run was interrupted."""
         return self.run.partial
 
     @property
     def nan_rows(self) -> int:
+        """How many rows had a NaN score. They count as misses."""
         return int(self.sums.get(NAN_ROWS, 0))
 
     @property
     def scalars(self) -> list[str]:
+        """The metrics that are one number."""
         return [name for name in self.metrics if metric_named(name).scalar]
 
     @property
@@ -119,6 +126,7 @@ class Scorecard(Mapping[str, Score]):
 
     @property
     def notes(self) -> list[str]:
+        """What a reader of the numbers should know."""
         notes = []
         if self.nan_rows:
             stray = ", or a label that is no class" * ("label_output" in self.settings)

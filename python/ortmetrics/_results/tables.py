@@ -92,7 +92,8 @@ def comparison_tables(comparison: Pairing[Scorecard]) -> list[Table]:
     if "perplexity" in comparison:
         pair = comparison["perplexity"]
         rows.append(["perplexity ratio", _number(pair.ratio), _interval(pair.ratio_interval), ""])
-    tables.append(Table("", ["measure", "value", "95% interval", "count"], rows))
+    if rows:
+        tables.append(Table("", ["measure", "value", "95% interval", "count"], rows))
     if comparison and comparison.groups:
         groups = islice(comparison.groups.items(), _MOST_GROUPS)
         cells = [[group, *row] for group, part in groups for row in _difference_rows(part)]
@@ -117,13 +118,10 @@ def comparison_notes(comparison: Pairing[Scorecard]) -> list[str]:
         for note in report.notes
         if note not in shared
     ]
-    if comparison.kl is None:
+    if comparison.agreement and comparison.kl is None:
         notes.append("No KL: the graphs do not say what kind of scores these are; set scores")
-    if (
-        comparison
-        and comparison.reference.sums.get(sums.UNWEIGHTED_ROWS, comparison.agreement.total)
-        > comparison.reference.run.samples
-    ):
+    rows = comparison.sums.get(sums.UNWEIGHTED_ROWS) or comparison.sums[sums.ROWS]
+    if comparison and rows > comparison.reference.run.samples:
         notes.append(
             "McNemar's test takes rows as independent, which within a sample they are not; "
             "the intervals allow for that"

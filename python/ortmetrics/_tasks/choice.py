@@ -10,6 +10,7 @@ from ortmetrics._model.manifest import damaged
 from ortmetrics._model.options import OutputOptions
 from ortmetrics._tasks.classification.task import Classification
 from ortmetrics._tasks.task import Task
+from ortmetrics._typed_json import typed_fields
 
 TASKS: list[type[Task]] = [Classification]
 
@@ -21,9 +22,9 @@ def task_of(
     needs_scores: bool = False,
     reference: Task | None = None,
 ) -> Task:
-    """The first that recognises the model. A candidate must have its `reference`'s."""
+    """The first that recognises the model. A graft has its own, and a candidate its reference's."""
     refusals = []
-    for kind in [type(reference)] if reference else TASKS:
+    for kind in _candidates(model, reference):
         try:
             task = kind.recognise(
                 model, options, metrics or _stored(model), needs_scores, reference
@@ -34,6 +35,23 @@ def task_of(
         task.notes += training_notes(model.ir)
         return task
     raise refusals[0]
+
+
+def _candidates(model: LoadedModel, reference: Task | None) -> list[type[Task]]:
+    kinds = [type(reference)] if reference else TASKS
+    if (graft := model.earlier) is None:
+        return kinds
+    for kind in kinds:
+        if kind.name == graft.task:
+            try:
+                typed_fields(graft.settings, kind.stored_settings)
+            except (ValueError, TypeError) as error:
+                raise damaged(error) from None
+            return [kind]
+    known = listing(kind.name for kind in kinds)
+    raise ModelError(
+        f"the model was grafted for the task {graft.task!r}, and here it can be {known}"
+    )
 
 
 def stored_metrics(task: Task) -> list[Metric]:

@@ -2,12 +2,14 @@
 
 import abc
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
+import numpy as np
 import onnx_ir as ir
 
 from ortmetrics._data.description import Description
 from ortmetrics._data.options import DataOptions
+from ortmetrics._errors import OptionError
 from ortmetrics._graph.builder import Builder, Tensor
 from ortmetrics._metrics.definitions import Metric
 from ortmetrics._metrics.expected import Array, ExpectedRows
@@ -27,19 +29,24 @@ class TopK(NamedTuple):
     accuracies: dict[int, Tensor]  # by k
 
 
-class Predictions(Protocol):
+class Predictions(abc.ABC):
     """A model's outputs, in a graph that is being built."""
 
     @property
-    def classes(self) -> int | Tensor: ...
+    def classes(self) -> int | Tensor:
+        """The length of a sum by class."""
+        return 0
 
+    @abc.abstractmethod
     def facts(self, labels: Tensor, wanted: Collection[str]) -> dict[str, Tensor]:
         """Each has a value for each row."""
 
-    def top_k(self, labels: Tensor, ks: Sequence[int]) -> TopK: ...
+    def top_k(self, labels: Tensor, ks: Sequence[int]) -> TopK | None:
+        return None
 
     def against(self, candidate: Self) -> dict[str, Tensor]:
         """Facts on how far another model's outputs are from these."""
+        return {}
 
 
 class RunFacts(Protocol):
@@ -52,18 +59,26 @@ class RunFacts(Protocol):
     def class_names(self) -> list[str] | None: ...
 
 
-class Clues(Protocol):
+class Clues:
     """A bounded sample of a run's rows, from which a poor result can be explained."""
 
-    def add(self, rows: Array) -> None: ...
+    def add(self, rows: Array) -> None:
+        return
 
-    def extend(self, other: Self) -> None: ...
+    def extend(self, other: Self) -> None:
+        return
 
-    def causes(self, run: RunFacts) -> list[str]: ...
+    def causes(self, run: RunFacts) -> list[str]:
+        return []
 
 
 class Task(abc.ABC):
-    """One model, read as doing one kind of work."""
+    """One model, read as doing one kind of work. What is not abstract has a plain default."""
+
+    name: ClassVar[str]  # as a graft stores it
+    facts: ClassVar[Collection[str]]  # a metric that needs another is refused
+    status_fact: ClassVar[str]  # negative where a row is ignored, has a NaN or has a bad label
+    stored_settings: ClassVar[Mapping[str, Any]] = {}  # the type of each that a graft must have
 
     model: LoadedModel
     notes: list[str]
@@ -88,7 +103,7 @@ class Task(abc.ABC):
     @property
     @abc.abstractmethod
     def settings(self) -> dict[str, Any]:
-        """What was given or inferred, as a report states it."""
+        """What was given or inferred, as a report states it. `output` names the scored tensor."""
 
     @abc.abstractmethod
     def describe(self, options: DataOptions) -> Description:
@@ -96,9 +111,11 @@ class Task(abc.ABC):
 
     # Metrics
 
-    @abc.abstractmethod
     def check(self, metrics: Sequence[Metric]) -> None:
         """Raises an Error for a metric that this model cannot give."""
+        for metric in metrics:
+            if not metric.facts.issubset(self.facts):
+                raise OptionError(f"{metric.name} is no metric for {self.name}, this model's task")
 
     @abc.abstractmethod
     def default_metrics(
@@ -107,48 +124,54 @@ class Task(abc.ABC):
         """For a run that names none. Those that the model cannot give are then left out."""
 
     @property
-    @abc.abstractmethod
     def detail_metrics(self) -> list[str]:
         """Those that the HTML page draws."""
+        return []
 
     @property
-    @abc.abstractmethod
     def sample_facts(self) -> list[str]:
-        """Those of a per-sample file."""
+        """Those of a per-sample file, the status among them."""
+        return list(self.facts)
+
+    def sample_columns(
+        self, rows: Mapping[str, Array], shown: Callable[[str], str]
+    ) -> dict[str, Any]:
+        """From `label` and those facts. Any name must go through `shown`."""
+        return {name: column for name, column in rows.items() if name != self.status_fact}
 
     # Building the graph
 
     @property
-    @abc.abstractmethod
     def row_rank(self) -> int:
         """How many axes the labels have."""
+        return 1
 
-    @abc.abstractmethod
     def encoded_labels(self, labels: Tensor) -> Tensor:
         """From a batch's labels to those that facts are computed from."""
+        return labels
 
     @abc.abstractmethod
     def graft_labels(self, b: Builder, resize: bool) -> tuple[Tensor, Tensor]:
         """A stored graft's input for the labels, and those labels encoded."""
 
-    @abc.abstractmethod
     def graft_record(self) -> tuple[dict[str, Any], list[Any] | None]:
-        """The settings and the class ids that a graft stores."""
+        """The settings and any class ids that a graft stores."""
+        return self.settings, None
 
-    @abc.abstractmethod
     def needs_resize(self, feeds: Mapping[str, Any] | None, labels: Any) -> bool:
         """Whether the outputs are smaller than these labels. With no batch: whether they may be."""
-
-    @abc.abstractmethod
-    def head(self, is_asked_for: bool) -> Head | None:
-        """A head that is worth running on chunks of rows."""
+        return False
 
     @abc.abstractmethod
     def predictions(self, fetch: Fetch, resize_to: Tensor | None) -> Predictions: ...
 
-    @abc.abstractmethod
+    def head(self, is_asked_for: bool) -> Head | None:
+        """A head that is worth running on chunks of rows."""
+        return None
+
     def head_predictions(self, outputs: Tensor) -> Predictions:
-        """From the head's outputs for one chunk."""
+        """From the outputs of `head`, for one chunk."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def paired_terms(self, labels: Tensor, facts: Mapping[str, Tensor]) -> dict[Sum, Tensor]:
@@ -157,27 +180,27 @@ class Task(abc.ABC):
     # Watching a run
 
     @property
-    @abc.abstractmethod
     def watched_sums(self) -> list[Sum]:
         """Sums that every run adds to those of its metrics."""
+        return []
 
     @property
-    @abc.abstractmethod
     def watched_facts(self) -> set[str]:
         """The facts that `watched_outputs` needs."""
+        return set()
 
-    @abc.abstractmethod
     def watched_outputs(
         self, fetch: Fetch, labels: Tensor, facts: Mapping[str, Tensor], classes: int | Tensor
     ) -> dict[str, Tensor]:
         """Further outputs of a run's graph. That named `clues` goes to the `Clues`."""
+        return {}
 
-    @abc.abstractmethod
     def check_outputs(self, watched: Mapping[str, Array]) -> None:
         """Raises an Error if a batch shows that the model was misread."""
+        return
 
-    @abc.abstractmethod
-    def new_clues(self) -> Clues: ...
+    def new_clues(self) -> Clues:
+        return Clues()
 
     # Validating
 
@@ -188,10 +211,10 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def expected_rows(self, tensors: Mapping[str, Array], labels: Array) -> ExpectedRows: ...
 
-    @abc.abstractmethod
     def close_calls(self, scores: Array, labels: Array, precision: float) -> Array:
         """The rows whose result could change if each score moved by `precision` of the largest."""
+        return np.zeros(labels.shape, bool)
 
-    @abc.abstractmethod
     def labels_for_graft(self, labels: Array) -> Array:
         """A batch's labels, as a stored graft takes them."""
+        return labels

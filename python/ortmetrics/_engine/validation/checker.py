@@ -11,7 +11,7 @@ from ortmetrics._engine.feed import Feed
 from ortmetrics._engine.graft import SUM_PREFIX
 from ortmetrics._engine.validation.graphs import CheckedGraph, Outputs
 from ortmetrics._errors import Mismatch
-from ortmetrics._metrics.expected import Array, expected_sum, expected_value, near_bin_edges
+from ortmetrics._metrics.expected import Array, expected_sum, expected_value
 from ortmetrics._metrics.sums import ROWS, Index, Unit
 from ortmetrics._runtime.arrays import on_host
 from ortmetrics._tasks.task import Task
@@ -26,7 +26,9 @@ _PRODUCT_PRECISION = {"full": 4e-6, "reduced": 2e-3}
 
 def with_wide_labels(batch: Batch) -> Batch:
     """On the host, and in a type that can hold the ignored label."""
-    return dataclasses.replace(batch, labels=on_host(batch.labels).astype(np.int64))
+    labels = on_host(batch.labels)
+    wide = np.float64 if labels.dtype.kind == "f" else np.int64
+    return dataclasses.replace(batch, labels=labels.astype(wide))
 
 
 class Checker:
@@ -80,7 +82,7 @@ class Checker:
         weights = np.ones(labels.size) if batch.weights is None else batch.weights.repeat(repeats)
         groups = None if batch.groups is None else batch.groups.repeat(repeats)
         rounding = _FOR_EACH_ROW + self._rounding_of(outputs)
-        near_edges = near_bin_edges(rows, weights, rounding)
+        near_edges = rows.near_bin_edges(weights, rounding)
 
         totals = {}
         for key, got in outputs.sums.items():

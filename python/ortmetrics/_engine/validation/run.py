@@ -46,7 +46,7 @@ def _checked(
 
 def _fits(graft: Manifest, metrics: list[str], given: RunOptions, feed: Feed) -> bool:
     """Whether the stored graft computes what was asked for."""
-    same_settings = all(given.get(name) in (None, graft.settings[name]) for name in STORED)
+    same_settings = all(given.get(name) in (None, graft.settings.get(name)) for name in STORED)
     inputs = ("weights" in graft.inputs, "groups" in graft.inputs)
     same_inputs = inputs == ("weights" in feed.options, "group_by" in feed.options)
     return set(metrics) <= set(graft.metrics) and same_settings and same_inputs

@@ -7,7 +7,7 @@ import onnx_ir as ir
 import scipy
 
 from ortmetrics import reference
-from ortmetrics._metrics.expected import Array, ExpectedRows
+from ortmetrics._metrics.expected import Array, ExpectedClassRows
 from ortmetrics._tasks.classification.classifier import Classifier
 
 _ELEMENTS_AT_ONCE = 1 << 24  # the reference holds several float64 copies
@@ -25,7 +25,7 @@ def tensors_to_fetch(classifier: Classifier) -> dict[str, ir.Value]:
 @np.errstate(all="ignore")
 def expected_rows(
     classifier: Classifier, tensors: Mapping[str, Array], labels: Array
-) -> ExpectedRows:
+) -> ExpectedClassRows:
     positions = labels.ravel() + classifier.label_offset
     ignored = classifier.ignored_position
     if classifier.scores.form == "ids":
@@ -45,7 +45,7 @@ def expected_rows(
         rows = slice(start, start + step)
         parts.append(_facts(classifier, deciding[rows], likely[rows], positions[rows], ignored))
     facts = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return ExpectedRows(deciding.shape[1], positions, **facts)
+    return ExpectedClassRows(deciding.shape[1], positions, **facts)
 
 
 def close_calls(classifier: Classifier, scores: Array, labels: Array, precision: float) -> Array:
@@ -147,9 +147,9 @@ def _with_other_class(yes: Array, kind: str | None) -> Array:
     return np.hstack([1 - yes if kind == "probabilities" else np.log(1 - np.exp(yes)), yes])
 
 
-def _from_ids(ids: Array, labels: Array, ignored: int) -> ExpectedRows:
+def _from_ids(ids: Array, labels: Array, ignored: int) -> ExpectedClassRows:
     matches = ids == labels[:, None]
     rank = np.where(matches.any(1), matches.argmax(1), ids.shape[1])
     rank = np.where(labels == ignored, reference.IGNORED_RANK, rank)
     unknown = np.zeros_like(rank)
-    return ExpectedRows(0, labels, rank, rank, unknown, ids[:, 0], *[unknown] * 4)
+    return ExpectedClassRows(0, labels, rank, rank, unknown, ids[:, 0], *[unknown] * 4)

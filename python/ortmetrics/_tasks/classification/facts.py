@@ -9,7 +9,7 @@ from ortmetrics._ops.nodes import add_op
 from ortmetrics._tasks.classification.classifier import Classifier
 from ortmetrics._tasks.classification.resizing import resized
 from ortmetrics._tasks.classification.thresholds import convert_threshold, neutral_threshold
-from ortmetrics._tasks.task import Fetch, TopK
+from ortmetrics._tasks.task import Fetch, Predictions, TopK
 from ortmetrics.reference import BAD_LABEL_RANK, IGNORED_RANK
 
 _FACT_TYPES = dict(zip(FACTS, (INT64, INT64, INT64, FLOAT, FLOAT, INT64), strict=True))
@@ -22,7 +22,7 @@ _COUNTS = {
 }
 
 
-class ClassScores:
+class ClassScores(Predictions):
     """A model's scores in the form that the ops take: a class axis, and the labels' other axes."""
 
     def __init__(

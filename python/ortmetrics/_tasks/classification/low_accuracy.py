@@ -8,7 +8,7 @@ import scipy
 from numpy.typing import NDArray
 
 from ortmetrics._errors import listing
-from ortmetrics._tasks.task import RunFacts
+from ortmetrics._tasks.task import Clues, RunFacts
 
 MOST_PAIRS = 1 << 18
 _FEWEST_ROWS = 20  # to call anything chance
@@ -20,7 +20,7 @@ _SHOWN_MOVES = 8
 Positions = NDArray[np.int64]
 
 
-class Pairs:
+class Pairs(Clues):
     """The labels and predictions of a run's first rows, as positions among the scores."""
 
     def __init__(self, classes: int | None, has_own_list: bool = False) -> None:

@@ -1,23 +1,25 @@
 """Classification as a `Task`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import onnx_ir as ir
 
 from ortmetrics._data.description import Description
+from ortmetrics._data.labels import LabelReader
 from ortmetrics._data.options import DataOptions
 from ortmetrics._errors import OptionError
 from ortmetrics._graph.builder import DOUBLE, INT64, LAST, Builder, Tensor
 from ortmetrics._metrics.definitions import Metric
 from ortmetrics._metrics.expected import Array, ExpectedRows
+from ortmetrics._metrics.rows import FACTS
 from ortmetrics._metrics.sums import AGREE, KL, OVERRULED_ROWS, ROWS, Sum
 from ortmetrics._model.hazards import normalizes_each_batch, pools_last_position
 from ortmetrics._model.head import Head, find_head
 from ortmetrics._model.loaded import LoadedModel
 from ortmetrics._model.options import OutputOptions
-from ortmetrics._tasks.classification import expected_rows, resizing
+from ortmetrics._tasks.classification import expected_rows, resizing, samples
 from ortmetrics._tasks.classification.classifier import Classifier
 from ortmetrics._tasks.classification.comparable import check_comparable
 from ortmetrics._tasks.classification.facts import ClassScores
@@ -30,10 +32,22 @@ from ortmetrics._tasks.task import Fetch, Task
 _FEW_CLASSES = 20  # for a confusion matrix to be shown by default
 _MANY_CLASSES = 8192  # below this, a classifier's logits are no larger than its activations
 _MOST_CLASSES_WITH_PAIRS = 25_000  # ImageNet-21k; past that, finding the argmax slows a run
+_STORED_SETTINGS = {
+    "axis": int | None,
+    "scores": str | None,
+    "threshold": float | int | None,
+    "ignore_index": int,
+    "label_offset": int,
+}
 _PIXEL_STEP = 251  # a prime, so that it falls on no one column
 
 
 class Classification(Task):
+    name = "classification"
+    facts = (*FACTS, "above_prediction", "probability_rank")
+    status_fact = "rank"
+    stored_settings = _STORED_SETTINGS
+
     def __init__(self, classifier: Classifier) -> None:
         self._classifier, self._scores = classifier, classifier.scores
         self.model, self.notes = classifier.model, classifier.notes
@@ -67,6 +81,7 @@ class Classification(Task):
             weight_count=self.model.weight_count,
             normalizes_each_batch=normalizes_each_batch(self.model.ir),
             pools_last_position=takes_ids and pools_last_position(self.model.ir),
+            label_reader=LabelReader,
             output_name=self._scores.value.name or "",
             output_dims=self._scores.dims,
             class_axis=self._scores.axis,
@@ -81,6 +96,7 @@ class Classification(Task):
         )
 
     def check(self, metrics: Sequence[Metric]) -> None:
+        super().check(metrics)
         self._classifier.check(metrics)
 
     def default_metrics(
@@ -104,6 +120,12 @@ class Classification(Task):
     @property
     def sample_facts(self) -> list[str]:
         return ["rank", "prediction", *["nll"] * self._scores.has_probabilities]
+
+    def sample_columns(
+        self, rows: Mapping[str, Array], shown: Callable[[str], str]
+    ) -> dict[str, Any]:
+        names = list(map(shown, self._classifier.class_names or []))
+        return samples.sample_columns(rows, names, self._classifier.label_offset)
 
     @property
     def row_rank(self) -> int:
