@@ -29,6 +29,8 @@ endif()
 # The kernels read floats as integers of the same width.
 target_compile_options(ortmetrics PRIVATE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -fno-strict-aliasing -fno-math-errno -fno-trapping-math>)
+# A fused multiply-add would round the weights otherwise than Pillow does.
+set_source_files_properties(custom_ops/cpu/resize.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 set_target_properties(ortmetrics PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 # nodelete: ONNX Runtime unloads a library with its last session, while threads may still refer to it.
 target_link_options(ortmetrics PRIVATE

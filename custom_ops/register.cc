@@ -94,6 +94,7 @@ struct Library {
 #endif
     }
     domain.Add(&registrations.emplace_back(build_info_op(), kCpuProvider));
+    domain.Add(&registrations.emplace_back(resize_image_op(), kCpuProvider));
   }
 
   Ort::CustomOpDomain domain{kDomain};

@@ -57,7 +57,27 @@ struct Layout {
   Class classes;
   int64_t inner;
 
+  struct Start {
+    int64_t row;
+    int64_t score;
+    int64_t rows_left;  // in the tensor, or in the slab
+  };
+
   OM_SHARED int64_t rows() const { return outer * inner; }
+
+  // Blocks of rows are whole slabs where `blocks_per_slab` is 0, and otherwise parts of one slab.
+  // A GPU divides much faster in a narrow `Index`.
+  template <class Index>
+  OM_SHARED Start start_of(Index block, int64_t block_rows, Index blocks_per_slab) const {
+    if (blocks_per_slab == 0) {
+      const int64_t row = block * block_rows;
+      return {row, row * classes, rows() - row};
+    }
+    const Index slab = block / blocks_per_slab;
+    const int64_t column = (block - (slab * blocks_per_slab)) * block_rows;
+    const int64_t slab_row = slab * inner;
+    return {slab_row + column, (slab_row * classes) + column, inner - column};
+  }
 };
 
 template <class Int>

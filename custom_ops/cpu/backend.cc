@@ -27,6 +27,7 @@
 // clang-format on
 
 #include "cpu/match-inl.h"
+#include "cpu/resize-inl.h"
 #include "cpu/scan-inl.h"
 #include "cpu/scatter-inl.h"
 
@@ -62,6 +63,8 @@ std::unique_ptr<Backend> make_backend(const Pool& pool) {
   return std::make_unique<SimdBackend>(pool);
 }
 
+void resize(const ResizeJob& job) { resizing::resize(job); }
+
 }  // namespace
 }  // namespace ortmetrics::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -75,16 +78,16 @@ std::vector<Target> supported_targets() {
 #if HWY_TARGETS & HWY_AVX3
   if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq")) {
-    targets.push_back({"avx512", N_AVX3::make_backend});
+    targets.push_back({"avx512", N_AVX3::make_backend, N_AVX3::resize});
   }
 #endif
 #if HWY_TARGETS & HWY_AVX2
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
       __builtin_cpu_supports("bmi2")) {
-    targets.push_back({"avx2", N_AVX2::make_backend});
+    targets.push_back({"avx2", N_AVX2::make_backend, N_AVX2::resize});
   }
 #endif
-  targets.push_back({"baseline", HWY_STATIC_DISPATCH(make_backend)});
+  targets.push_back({"baseline", HWY_STATIC_DISPATCH(make_backend), HWY_STATIC_DISPATCH(resize)});
   return targets;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/backend.h"
+#include "cpu/resize.h"
 
 namespace ortmetrics::cpu {
 
@@ -25,6 +26,7 @@ class Pool {
 struct Target {
   const char* name;
   std::unique_ptr<Backend> (*make_backend)(const Pool&);
+  void (*resize)(const ResizeJob&);  // CUDA has none, so it is no part of Backend
 };
 
 // The targets that this processor can run, best first.

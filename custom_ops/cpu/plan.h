@@ -40,20 +40,12 @@ struct Plan {
 
   // It has no rows past the last block.
   OM_SHARED Piece first_piece(int64_t block, int64_t split) const {
-    int64_t first_row = block * block_rows;
-    int64_t end_row = layout.rows();
-    int64_t first_score = first_row * layout.classes;
-    if (blocks_per_slab != 0) {
-      const int64_t slab = block / blocks_per_slab;
-      const int64_t column = (block - (slab * blocks_per_slab)) * block_rows;
-      first_row = (slab * layout.inner) + column;
-      end_row = std::min(end_row, (slab + 1) * layout.inner);
-      first_score = (slab * layout.inner * layout.classes) + column;
-    }
-    const auto rows = static_cast<int>(std::clamp<int64_t>(end_row - first_row, 0, block_rows));
+    const Layout::Start start = layout.start_of<int64_t>(block, block_rows, blocks_per_slab);
+    const int64_t left = std::min(start.rows_left, layout.rows() - start.row);
+    const auto rows = static_cast<int>(std::clamp<int64_t>(left, 0, block_rows));
     const int64_t first_class = split * split_classes;
-    return next_piece({first_row, rows, static_cast<Class>(first_class), 0,
-                       first_score + (first_class * layout.inner)},
+    return next_piece({start.row, rows, static_cast<Class>(first_class), 0,
+                       start.score + (first_class * layout.inner)},
                       split);
   }
 

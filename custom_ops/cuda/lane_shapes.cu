@@ -40,7 +40,7 @@ LaneShape choose_lanes(const Layout& layout, int vector_size, int lane_loads, in
     const int64_t to_fill = resident_blocks / shape.groups;
     splits = std::max(std::min(wanted, lane_share() / (2 * lane_loads)),
                       std::min(to_fill, lane_share() / kVectorsInFlight));
-  } else if (shape.groups % resident_blocks < resident_blocks / 2) {
+  } else if (shape.groups > 0 && shape.groups % resident_blocks < resident_blocks / 2) {
     // A last wave this empty would leave memory idle for as long as a block takes.
     const int64_t wanted = resident_blocks * kUnevenWaves / (shape.groups + 1);
     splits = std::min(wanted, lane_share() / (2 * lane_loads));

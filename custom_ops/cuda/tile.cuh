@@ -27,15 +27,8 @@ struct TileShape {
   int bytes;
 
   __device__ Tile locate(const Layout& layout, unsigned index) const {
-    int64_t first_row = int64_t{index} * rows;
-    if (tiles_per_slab == 0) {
-      return {first_row, first_row * layout.classes, up_to_rows(layout.rows() - first_row)};
-    }
-    const unsigned slab = index / tiles_per_slab;
-    const int64_t column = int64_t{index - (slab * tiles_per_slab)} * rows;
-    first_row = slab * layout.inner;
-    return {first_row + column, (first_row * layout.classes) + column,
-            up_to_rows(layout.inner - column)};
+    const Layout::Start start = layout.start_of(index, rows, tiles_per_slab);
+    return {start.row, start.score, up_to_rows(start.rows_left)};
   }
 
   // Starts copying `count` classes of a tile, from class `first` on.

@@ -96,6 +96,7 @@ Op classification_error_op();
 Op divergence_op();
 Op in_top_k_op();
 Op label_stats_op();
+Op resize_image_op();
 std::vector<Op> sparse_to_dense_ops();  // one for each type of the values
 
 }  // namespace ortmetrics

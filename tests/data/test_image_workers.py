@@ -86,10 +86,10 @@ def test_the_pixels_are_pillows(folder, in_processes, monkeypatch, order):
         workers._Worker, "ask", lambda *given: asked.append(ask(*given)) or asked[-1]
     )
     steps = om.Preprocessing(**STEPS.given, channel_order=order)
-    pixels = np.stack([steps.pixels_or_problem(path, 3) for path in sorted(folder.glob("*/*"))])
+    pixels = np.stack([steps.planes_or_problem(path, 3) for path in sorted(folder.glob("*/*"))])
     np.testing.assert_array_equal(
         fed(MODEL, folder, preprocessing=steps),
-        steps.normalized(pixels.transpose(0, 3, 1, 2)),
+        steps.normalized(pixels),
     )
     assert any(isinstance(reply, np.ndarray) for reply in asked)
 

@@ -96,8 +96,8 @@ def test_orientation_and_16_bit_grey(tmp_path):
     exif[0x0112] = 6
     Image.new("RGB", (6, 4)).save(tmp_path / "turned.jpg", exif=exif)
     Image.fromarray(np.full((2, 2), 0x8080, "u2")).save(tmp_path / "deep.png")
-    assert om.Preprocessing().pixels_or_problem(tmp_path / "turned.jpg", 3).shape == (6, 4, 3)
-    assert om.Preprocessing().pixels_or_problem(tmp_path / "deep.png", 1).max() == 128
+    assert om.Preprocessing().planes_or_problem(tmp_path / "turned.jpg", 3).shape == (3, 6, 4)
+    assert om.Preprocessing().planes_or_problem(tmp_path / "deep.png", 1).max() == 128
 
 
 def netpbm(magic, samples, maxval):
@@ -114,7 +114,7 @@ def encoded(array, kind, **options):
 
 
 def raw_pixels(source, channels=1):
-    return om.Preprocessing().pixels_or_problem(source, channels)
+    return om.Preprocessing().planes_or_problem(source, channels).transpose(1, 2, 0)
 
 
 @pytest.mark.parametrize("maxval", [256, 1023, 4095, 65535])

@@ -82,7 +82,7 @@ def test_long_stretches_of_scored_labels(kernels, shape, label_type):
             run_op("Accuracy", [scores, labels], kernels, axis=1)
 
 
-@pytest.mark.parametrize("shape", [(0, 5, 1), (3, 5, 0), (0, 900, 4)], ids=str)
+@pytest.mark.parametrize("shape", [(0, 5, 1), (3, 5, 0), (0, 900, 4), (0, 128_256, 1)], ids=str)
 def test_empty_tensors(device, shape):
     check(np.random.default_rng(3), shape, "f4", device, 1)
 

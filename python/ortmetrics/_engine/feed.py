@@ -16,6 +16,7 @@ from ortmetrics._data.sources import open_data
 from ortmetrics._data.text.decoder import token_input
 from ortmetrics._data.text.model_types import require_next_token_model
 from ortmetrics._engine.failures import explaining
+from ortmetrics._engine.memory import Halving
 from ortmetrics._engine.options import RunOptions
 from ortmetrics._engine.progress import progress_bar
 from ortmetrics._errors import DataError, ModelError, OptionError
@@ -79,6 +80,7 @@ class Feed:
         self._parcels = arranged(
             parcel, self.maker, self.stream, self.descriptions, self.device.has_cuda
         )
+        self._notes: list[str] = []
         self.samples = 0  # that are scored, in whole windows
         try:
             self.first = self.maker.make(next(self._parcels))
@@ -112,7 +114,7 @@ class Feed:
 
     @property
     def notes(self) -> list[str]:
-        notes = [*self.stream.notes, *self.maker.notes]
+        notes = [*self.stream.notes, *self.maker.notes, *self._notes]
         if self._interaction:
             effect = f"a sample's scores depend on the others in its batch of {self._size}"
             if self._size == 1:
@@ -123,11 +125,13 @@ class Feed:
     def run(self, score: Callable[[Batch], None], running_value: Callable[[], str] = str) -> None:
         """Both callbacks run on the other thread, where Ctrl-C cannot cut a batch in half."""
         shown, scored = -_PROGRESS_SECONDS, 0
+        may_split = not (self._size or self._batch_matters)
+        halving = Halving(score, self.descriptions, self._notes)
 
         def step(batch: Batch) -> None:
             nonlocal shown, scored
             with explaining(batch, self.description, self.stream.is_text):
-                score(batch)
+                (halving if may_split else score)(batch)
             scored += len(batch.parcel)
             if batch.parcel.ends_window:
                 self.samples = scored

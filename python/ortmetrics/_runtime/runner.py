@@ -21,6 +21,7 @@ from ortmetrics._runtime.opening import open_session
 from ortmetrics._runtime.settings import stated_settings
 
 _UNFIT_GPU = r"no kernel image|PTX|(?i:cudnn)(?!.*ALLOC)"
+_NO_MEMORY = r"Failed to allocate|Available memory of|out of memory|ALLOC_FAILED|bad_alloc"
 _TENSORRT_TF32 = (
     "TensorRT may run float32 as TF32, whose error is near float16's. "
     "Only NVIDIA_TF32_OVERRIDE=0 in the environment turns that off."
@@ -29,6 +30,10 @@ _TENSORRT_TF32 = (
 
 class RunFailure(ModelError):
     """ONNX Runtime refused a batch. The caller may be able to say why."""
+
+
+class OutOfMemory(RunFailure):
+    """A smaller batch may fit."""
 
 
 class Runner:
@@ -68,7 +73,7 @@ class Runner:
         suspect = self._device.has_cuda and re.search(_UNFIT_GPU, message)
         if suspect and (problem := probe.cuda_problem(self._device.index)):
             raise DeviceError(f"GPU {self._device.index} cannot be used: {problem}")
-        raise RunFailure(message)
+        raise (OutOfMemory if re.search(_NO_MEMORY, message) else RunFailure)(message)
 
     def _within_reach(self, column: Any) -> Any:
         """A tensor on a GPU that the session does not use comes through the host."""

@@ -1,16 +1,21 @@
 """Turns images into normalized planes, on all cores."""
 
+import functools
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 
 from ortmetrics._data.ahead import cores
 from ortmetrics._data.preprocessing.decoding import pillow
-from ortmetrics._data.preprocessing.steps import Preprocessing
+from ortmetrics._data.preprocessing.resizer import Resizer
+from ortmetrics._data.preprocessing.steps import INTERPOLATIONS, Preprocessing
 from ortmetrics._data.preprocessing.workers import Workers
+from ortmetrics._runtime.library import library_path
+from ortmetrics.ops import DOMAIN
 
 # Processes take about as long to start as these take on threads, which do as well on few cores.
 IMAGES_BEFORE_PROCESSES = 256
@@ -22,7 +27,12 @@ Loaded = Future[NDArray[Any] | str]  # [channels, height, width], or why not
 
 class Loader:
     def __init__(self, steps: Preprocessing, channels: int, dtype: np.dtype[Any]) -> None:
-        self._steps, self._channels = steps, channels
+        pillow()  # its absence is no fault of an image
+        resizer = checked_resizer(steps.interpolation) if steps.resize else None
+        self._prepare = functools.partial(
+            steps.planes_or_problem, channels=channels, resizer=resizer
+        )
+        self._is_bgr = steps.channel_order == "BGR"
         self._cores = min(cores(), _MOST_PROCESSES)
         # Half of them normalize, while the others wait for a process.
         self._threads = ThreadPoolExecutor(2 * self._cores, "ortmetrics")
@@ -38,11 +48,9 @@ class Loader:
         """A path, a file's bytes or a PIL image."""
         if not isinstance(source, bytes | Path):
             return self._threads.submit(self._planes, source, None)
-        if not self._files:
-            pillow()  # its absence is no fault of an image
         self._files += 1
         if self._files == IMAGES_BEFORE_PROCESSES and self._cores >= FEWEST_CORES_FOR_PROCESSES:
-            self._workers = Workers(self._steps, self._channels, self._cores)
+            self._workers = Workers(self._prepare, self._cores)
         return self._threads.submit(self._planes, source, self._workers)
 
     def close(self) -> None:
@@ -52,15 +60,32 @@ class Loader:
         self._threads.shutdown()
 
     def _planes(self, source: Any, workers: Workers | None) -> NDArray[Any] | str:
-        if workers:
-            pixels = workers.pixels_or_problem(source)
-        else:
-            pixels = self._steps.pixels_or_problem(source, self._channels)
-        if isinstance(pixels, str):
-            return pixels
-        if self._steps.channel_order == "BGR":
-            pixels = pixels[..., ::-1]
-        planes = np.empty((self._channels, *pixels.shape[:2]), self._table.dtype)
-        for channel, table in enumerate(self._table):
-            np.take(table, pixels[..., channel], out=planes[channel], mode="clip")
-        return planes
+        planes = workers.prepare(source) if workers else self._prepare(source)
+        if isinstance(planes, str):
+            return planes
+        normalized = np.empty(planes.shape, self._table.dtype)
+        for channel, plane in enumerate(planes[::-1] if self._is_bgr else planes):
+            np.take(self._table[channel], plane, out=normalized[channel], mode="clip")
+        return normalized
+
+
+def resizer_for(interpolation: str) -> Resizer:
+    cubic = int(interpolation == "bicubic")
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": 13, "{DOMAIN}": 1]>
+        resize (uint8[H, W, 4] pixels, int64[2, 3] frame) => (uint8[3, h, w] planes) {{
+            planes = {DOMAIN}.ResizeImage <cubic = {cubic}> (pixels, frame)
+        }}""")
+    return Resizer(model.SerializeToString(), library_path())
+
+
+@functools.cache
+def checked_resizer(interpolation: str) -> Resizer | None:
+    """None unless it gives this Pillow's own pixels, which holds for two of its filters."""
+    resizer, size = resizer_for(interpolation), (40, 83)
+    image = pillow().fromarray(np.random.default_rng(0).integers(256, size=(61, 97, 3), dtype="u1"))
+    wanted = np.asarray(image.resize(size, INTERPOLATIONS.index(interpolation)))
+    found = resizer.planes(image, size, (0, 0, *size))
+    return (
+        resizer if found is not None and np.array_equal(found, wanted.transpose(2, 0, 1)) else None
+    )

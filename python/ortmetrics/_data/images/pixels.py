@@ -33,7 +33,7 @@ class Pixels:
         self._input.check(self._steps)
         if self._steps.reduce_labels:
             _check_reducible(context)
-        self._loader = Loader(self._steps, self._input.channels, spec.dtype)
+        self._loader: Loader | None = None  # arrays may never need it, nor Pillow
         self.settings: dict[str, Any] = {"preprocessing": self._steps.settings}
 
     def read(self, parcel: Parcel, numbers: Callable[[], Column]) -> Column:
@@ -63,7 +63,8 @@ class Pixels:
         return sum(planes + (len(cell) if isinstance(cell, bytes) else 0) for cell in cells)
 
     def close(self) -> None:
-        self._loader.close()
+        if self._loader:
+            self._loader.close()
 
     def _cells(self, parcel: Parcel) -> list[Any]:
         cells = []
@@ -80,6 +81,8 @@ class Pixels:
         return cells
 
     def _submitted(self, cells: list[Any]) -> list[Loaded]:
+        if not self._loader:
+            self._loader = Loader(self._steps, self._input.channels, self._input.spec.dtype)
         # A batch may hold one PIL image twice, and two threads must not decode it at once.
         distinct = {id(cell): cell for cell in cells}
         loads = {key: self._loader.submit(cell) for key, cell in distinct.items()}

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortmetrics._data.preprocessing.decoding import eight_bit, opened
+from ortmetrics._data.preprocessing.resizer import Box, Resizer
 from ortmetrics._errors import OptionError, listing
 
 MAX_PIXELS = 150_000_000
@@ -125,24 +126,29 @@ class Preprocessing:
                 )
         return steps
 
-    def pixels_or_problem(self, source: Any, channels: int) -> NDArray[np.uint8] | str:
-        """From a path, a file's bytes or a PIL image, to cropped [height, width, channels]."""
+    def planes_or_problem(
+        self, source: Any, channels: int, resizer: Resizer | None = None
+    ) -> NDArray[np.uint8] | str:
+        """From a path, a file's bytes or a PIL image, to cropped [channels, height, width]."""
         try:
-            return self._pixels(source, channels)
+            return self._planes(source, channels, resizer)
         except Exception as error:  # Pillow's decoders raise many kinds
             return str(getattr(error, "strerror", None) or error)
 
-    def _pixels(self, source: Any, channels: int) -> NDArray[np.uint8]:
+    def _planes(self, source: Any, channels: int, resizer: Resizer | None) -> NDArray[np.uint8]:
         with opened(source) as image:
             _check_pixels(*image.size)
             image = eight_bit(image, channels, bool(self.white_background), image is not source)
+        size = self._resized(self.resize, *image.size) if self.resize else image.size
+        _check_pixels(*size)
+        box = self._box(*size)
+        if resizer and (planes := resizer.planes(image, size, box)) is not None:
+            return planes
         if self.resize:
-            size = self._resized(self.resize, *image.size)
-            _check_pixels(*size)
             image = image.resize(size, INTERPOLATIONS.index(self.interpolation))
         if self.crop:
-            image = self._cropped(image, *pair(self.crop))
-        return np.atleast_3d(image)
+            image = self._cropped(image, box)
+        return np.atleast_3d(image).transpose(2, 0, 1)
 
     def normalized(self, pixels: NDArray[Any], dtype: Any = np.float32) -> NDArray[Any]:
         """The steps that follow the crop, on [..., channels, height, width]."""
@@ -164,13 +170,17 @@ class Preprocessing:
             return int(size * width / short), int(size * height / short)
         return size[1], size[0]
 
-    def _cropped(self, image: Any, height: int, width: int) -> Any:
-        left, top = self._margin(image.width - width), self._margin(image.height - height)
-        cropped = image.crop((left, top, left + width, top + height))  # pads with black
+    def _box(self, width: int, height: int) -> Box:
+        rows, columns = pair(self.crop) if self.crop else (height, width)
+        left, top = self._margin(width - columns), self._margin(height - rows)
+        return left, top, left + columns, top + rows
+
+    def _cropped(self, image: Any, box: Box) -> Any:
+        cropped = image.crop(box)  # pads with black
         if self.keep_ratio == "contain":  # timm's border has the mean's colour
             mean = np.resize(self.mean, len(image.getbands()))
-            cropped.paste(tuple(round(255 * value) for value in mean), (0, 0, width, height))
-            cropped.paste(image, (-left, -top))
+            cropped.paste(tuple(round(255 * value) for value in mean), (0, 0, *cropped.size))
+            cropped.paste(image, (-box[0], -box[1]))
         return cropped
 
     def _margin(self, excess: int) -> int:

@@ -10,7 +10,7 @@ from ortmetrics._data.preprocessing.decoding import pillow
 def main() -> None:
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a decoder that prints must not reach the replies
-    steps, channels, most_pixels, takes_truncated = pickle.load(requests)
+    prepare, most_pixels, takes_truncated = pickle.load(requests)
     pillow().MAX_IMAGE_PIXELS = most_pixels
     pillow("ImageFile").LOAD_TRUNCATED_IMAGES = takes_truncated
     reply = None  # the first says only that it is ready
@@ -18,7 +18,7 @@ def main() -> None:
         while True:
             pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
             replies.flush()
-            reply = steps.pixels_or_problem(pickle.load(requests), channels)
+            reply = prepare(pickle.load(requests))
     except (EOFError, BrokenPipeError):
         os._exit(0)  # without trying to flush again
 

@@ -12,6 +12,7 @@ import queue
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,31 +20,33 @@ from numpy.typing import NDArray
 
 from ortmetrics._data.preprocessing import worker
 from ortmetrics._data.preprocessing.decoding import pillow
-from ortmetrics._data.preprocessing.steps import Preprocessing
+
+Prepare = Callable[[Any], NDArray[Any] | str]  # from an image, to its planes or a problem
 
 _PIPE_BYTES = 1 << 18  # holds a whole image
 _BROKEN = (OSError, EOFError, ValueError, pickle.UnpicklingError)
 
 
 class Workers:
-    def __init__(self, steps: Preprocessing, channels: int, count: int) -> None:
-        self._steps, self._channels = steps, channels
+    def __init__(self, prepare: Prepare, count: int) -> None:
+        """`prepare` must pickle."""
+        self._prepare = prepare
         self._idle: queue.SimpleQueue[_Worker | None] = queue.SimpleQueue()
         self._all: list[_Worker] = []
         user_settings = pillow().MAX_IMAGE_PIXELS, pillow("ImageFile").LOAD_TRUNCATED_IMAGES
         with contextlib.suppress(OSError):  # as where a container allows no more processes
             for _ in range(count if _is_python(sys.executable) else 0):
-                self._all.append(_Worker((steps, channels, *user_settings)))
+                self._all.append(_Worker((prepare, *user_settings)))
         for position in range(count):
             self._idle.put(self._all[position] if position < len(self._all) else None)
 
-    def pixels_or_problem(self, source: bytes | Path) -> NDArray[Any] | str:
+    def prepare(self, source: bytes | Path) -> NDArray[Any] | str:
         """From any thread, which does the work itself if its worker could not start."""
         chosen = self._idle.get()
         try:
             if chosen and chosen.has_started():
                 return chosen.ask(source)
-            return self._steps.pixels_or_problem(source, self._channels)
+            return self._prepare(source)
         finally:
             self._idle.put(chosen)
 

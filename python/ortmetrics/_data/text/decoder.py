@@ -68,6 +68,15 @@ def derive(
     return attended
 
 
+def samples_of(spec: Input, value: Column, rows: slice) -> Column:
+    """Some of a batch. The batch is every input's first axis, but for a few that are derived."""
+    if spec.name in ("cache_position", "use_cache_branch"):
+        return value
+    return (
+        np.ascontiguousarray(value[:, rows]) if _is_cache(spec) and value.ndim == 5 else value[rows]
+    )
+
+
 def shifted(labels: NDArray[Any], mask: Column | None, ignored: int) -> NDArray[np.int64]:
     """Each position's label is the next token, unless either of the two is padding."""
     result = np.full(labels.shape, ignored, np.int64)

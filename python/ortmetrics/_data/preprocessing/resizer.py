@@ -1,0 +1,45 @@
+"""Resizes and crops with our own kernel, which gives Pillow's pixels several times faster."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+from numpy.typing import NDArray
+
+Box = tuple[int, int, int, int]  # left, top, right and bottom, as Pillow takes them
+
+_TALLEST = 100  # times the width. Past that, Pillow may do its two passes in the other order
+_MOST_PIXELS = 1 << 24  # the kernel takes a copy of them
+
+
+@dataclasses.dataclass(frozen=True)
+class Resizer:
+    """It is sent to worker processes, which are spared the import of onnx."""
+
+    model: bytes
+    library: str
+
+    def planes(self, image: Any, size: tuple[int, int], box: Box) -> NDArray[np.uint8] | None:
+        """As `image.resize(size).crop(box)`, in [3, height, width]. None leaves it to Pillow."""
+        left, top, right, bottom = box
+        is_inside = min(left, top) >= 0 and right <= size[0] and bottom <= size[1]
+        is_usual = image.height <= min(_TALLEST * image.width, _MOST_PIXELS // image.width)
+        if image.mode != "RGB" or not is_inside or not is_usual:
+            return None
+        pixels = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)
+        feeds = {
+            "pixels": pixels.reshape(image.height, image.width, 4),
+            "frame": np.array([[size[1], top, bottom - top], [size[0], left, right - left]]),
+        }
+        return _session_for(self).run(None, feeds)[0]
+
+
+@functools.cache
+def _session_for(resizer: Resizer) -> ort.InferenceSession:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_cpu_mem_arena = False  # it would keep its largest images' memory for good
+    options.register_custom_ops_library(resizer.library)
+    return ort.InferenceSession(resizer.model, options, ["CPUExecutionProvider"])
