@@ -9,7 +9,17 @@ from pathlib import Path
 import onnxruntime as ort
 import torch
 
-from benchmarks import accuracy, end_to_end, images, language, scatter, softmax, tables, texts
+from benchmarks import (
+    accuracy,
+    end_to_end,
+    images,
+    language,
+    overheads,
+    scatter,
+    softmax,
+    tables,
+    texts,
+)
 from benchmarks.timing import Bench
 from ortmetrics._runtime.library import build_info
 
@@ -17,6 +27,7 @@ SUITES = {
     "images": images.image_folders,
     "texts": texts.mixed_lengths,
     "tables": tables.wide_tables,
+    "overheads": overheads.overheads,
     "scan": accuracy.full_scans,
     "random": accuracy.random_scans,
     "top-k": accuracy.top_k,

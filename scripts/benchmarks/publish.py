@@ -1,4 +1,7 @@
-"""Writes docs/benchmarks.md, and the chart of docs/performance.md, from saved benchmark results."""
+"""Writes docs/benchmarks.md, and the chart of docs/performance.md, from saved benchmark results.
+
+A table that the results do not cover stays as it is.
+"""
 
 import argparse
 import json
@@ -17,29 +20,50 @@ Run = dict[str, Any]
 
 
 def duration(microseconds: float) -> str:
+    if microseconds >= 1e5:
+        return f"{microseconds / 1e6:.2f} s"
     return f"{microseconds:.0f} µs" if microseconds < 2000 else f"{microseconds / 1000:.1f} ms"
 
 
 def table(results: list[dict[str, Any]]) -> str:
     peers = list(dict.fromkeys(name for result in results for name in result["peers"]))
     notes = any(result["note"] for result in results)
-    rows = [["Case", "Ours", "Against the limit", *peers, *["Memory"] * notes]]
+    limits = any(result["limit"] for result in results)
+    rows = [["Case", "Ours", *["Against the limit"] * limits, *peers, *["Memory"] * notes]]
     rows.append(["---"] * len(rows[0]))
     for result in results:
         ours, limit, name = result["ours"], result["limit"], result["limit_name"]
-        share = f"{limit / ours:.0%}" if name == "read" else f"{ours / limit:.2f}x {name}"
+        share = ""
+        if limit:
+            share = f"{limit / ours:.0%}" if name == "read" else f"{ours / limit:.2f}x {name}"
         times = [result["peers"].get(peer) for peer in peers]
         ratios = [f"{time / ours:.1f}x" if time else "" for time in times]
-        rows.append([result["case"], duration(ours), share, *ratios, *[result["note"]] * notes])
+        cells = [duration(ours), *[share] * limits, *ratios, *[result["note"]] * notes]
+        rows.append([result["case"], *cells])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def section(run: Run) -> str:
-    suites: dict[str, list[dict[str, Any]]] = {}
-    for result in run["results"]:
-        suites.setdefault(result["suite"], []).append(result)
-    tables = (f"### {suite}\n\n{table(results)}" for suite, results in suites.items())
-    return "\n\n".join([f"## {run['hardware']}", *tables])
+def published(page: str) -> dict[str, dict[str, str]]:
+    """Each table, by its machine and its suite."""
+    machines = {}
+    for section in page.split("\n## ")[1:]:
+        hardware, *suites = section.split("\n### ")
+        machines[hardware.strip()] = dict(suite.strip().split("\n\n") for suite in suites)
+    return machines
+
+
+def updated(page: str, runs: list[Run]) -> str:
+    machines = published(page)
+    for run in runs:
+        suites: dict[str, list[dict[str, Any]]] = {}
+        for result in run["results"]:
+            suites.setdefault(result["suite"], []).append(result)
+        tables = {suite: table(results) for suite, results in suites.items()}
+        machines.setdefault(run["hardware"], {}).update(tables)
+    parts = [INTRODUCTION]
+    for hardware, tables in machines.items():
+        parts += [f"## {hardware}", *(f"### {suite}\n\n{text}" for suite, text in tables.items())]
+    return "\n\n".join(parts) + "\n"
 
 
 def chart(runs: list[Run]) -> None:
@@ -63,9 +87,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, nargs="+", help="from --json, one for each machine")
     runs = [json.loads(path.read_text()) for path in parser.parse_args().results]
-    page = "\n\n".join([INTRODUCTION, *map(section, runs)])
-    (DOCS / "benchmarks.md").write_text(page + "\n", encoding="utf-8")
-    chart(runs)
+    page = DOCS / "benchmarks.md"
+    page.write_text(updated(page.read_text(encoding="utf-8"), runs), encoding="utf-8")
+    if scanned := [run for run in runs if any(r["suite"] == "scan" for r in run["results"])]:
+        chart(scanned)
 
 
 if __name__ == "__main__":

@@ -22,12 +22,13 @@ def simd(request, monkeypatch):
 @pytest.mark.parametrize("name", FILTERS)
 def test_against_pillow(simd, name):
     rng, resizer = np.random.default_rng(0), loader.resizer_for(name)
+    taken = 0
     for case in range(300):
         before, size = (
             tuple(rng.integers(1, most, 2).tolist()) for most in rng.choice([5, 40, 100], 2)
         )
         if case < 3:
-            before, size = [((375, 500), (313, 235)), ((64, 64), (64, 64)), ((3000, 40), (7, 9))][
+            before, size = [((375, 500), (313, 235)), ((64, 64), (64, 64)), ((40, 3000), (7, 9))][
                 case
             ]
         pixels = rng.integers(256, size=(*before, 3), dtype="u1")
@@ -39,7 +40,10 @@ def test_against_pillow(simd, name):
         )
         box = (left, top, right, bottom)
         wanted = np.asarray(image.resize(size, FILTERS[name]).crop(box))
-        np.testing.assert_array_equal(resizer.planes(image, size, box), wanted.transpose(2, 0, 1))
+        if (found := resizer.planes(image, size, box)) is not None:
+            np.testing.assert_array_equal(found, wanted.transpose(2, 0, 1))
+            taken += 1
+    assert taken > 150
 
 
 def test_it_is_used_only_where_it_matches():

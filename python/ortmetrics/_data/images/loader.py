@@ -21,6 +21,8 @@ from ortmetrics.ops import DOMAIN
 IMAGES_BEFORE_PROCESSES = 256
 FEWEST_CORES_FOR_PROCESSES = 4
 _MOST_PROCESSES = 32
+# For an image of 48 x 64. The last two are as near as the kernel goes to Pillow's other pass order.
+_TRIAL_SIZES = [(21, 28), (9, 90), (70, 99), (28, 24), (99, 65)]
 
 Loaded = Future[NDArray[Any] | str]  # [channels, height, width], or why not
 
@@ -82,10 +84,11 @@ def resizer_for(interpolation: str) -> Resizer:
 @functools.cache
 def checked_resizer(interpolation: str) -> Resizer | None:
     """None unless it gives this Pillow's own pixels, which holds for two of its filters."""
-    resizer, size = resizer_for(interpolation), (40, 83)
-    image = pillow().fromarray(np.random.default_rng(0).integers(256, size=(61, 97, 3), dtype="u1"))
-    wanted = np.asarray(image.resize(size, INTERPOLATIONS.index(interpolation)))
-    found = resizer.planes(image, size, (0, 0, *size))
-    return (
-        resizer if found is not None and np.array_equal(found, wanted.transpose(2, 0, 1)) else None
-    )
+    resizer = resizer_for(interpolation)
+    image = pillow().fromarray(np.random.default_rng(0).integers(256, size=(64, 48, 3), dtype="u1"))
+    for size in _TRIAL_SIZES:
+        wanted = np.asarray(image.resize(size, INTERPOLATIONS.index(interpolation)))
+        found = resizer.planes(image, size, (0, 0, *size))
+        if found is None or not np.array_equal(found, wanted.transpose(2, 0, 1)):
+            return None
+    return resizer

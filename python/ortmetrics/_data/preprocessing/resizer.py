@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 Box = tuple[int, int, int, int]  # left, top, right and bottom, as Pillow takes them
 
-_TALLEST = 100  # times the width. Past that, Pillow may do its two passes in the other order
 _MOST_PIXELS = 1 << 24  # the kernel takes a copy of them
 
 
@@ -25,8 +24,8 @@ class Resizer:
         """As `image.resize(size).crop(box)`, in [3, height, width]. None leaves it to Pillow."""
         left, top, right, bottom = box
         is_inside = min(left, top) >= 0 and right <= size[0] and bottom <= size[1]
-        is_usual = image.height <= min(_TALLEST * image.width, _MOST_PIXELS // image.width)
-        if image.mode != "RGB" or not is_inside or not is_usual:
+        is_usual = image.mode == "RGB" and image.width * image.height <= _MOST_PIXELS
+        if not (is_usual and is_inside and _narrows_first(image.size, size)):
             return None
         pixels = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)
         feeds = {
@@ -34,6 +33,15 @@ class Resizer:
             "frame": np.array([[size[1], top, bottom - top], [size[0], left, right - left]]),
         }
         return _session_for(self).run(None, feeds)[0]
+
+
+def _narrows_first(before: tuple[int, int], after: tuple[int, int]) -> bool:
+    """Whether every Pillow changes the width before the height, as the kernel does.
+
+    Each pass rounds, so their order shows. Pillow 12.2 and Pillow 13 each have their exception.
+    """
+    narrower, shorter = before[0] - after[0], before[1] - after[1]
+    return before[1] <= 100 * before[0] and shorter <= max(2 * narrower, 0)
 
 
 @functools.cache
