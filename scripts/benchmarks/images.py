@@ -20,6 +20,7 @@ CLASSES, DISTINCT_IMAGES = 100, 200
 
 def image_folders(bench: Bench) -> Iterator[Result]:
     model, folder = files(bench)
+    bench.evaluate(model, folder, limit=8)  # loads the libraries that all contenders share
     yield bench.race(
         "images",
         f"{IMAGES[bench.device]:,} JPEGs, ResNet-50 {'f16' if bench.device == 'cuda' else 'f32'}",

@@ -23,6 +23,7 @@ CASES = {"sentences": (20, 0.55, 1024, 40_000), "paragraphs": (80, 0.95, 256, 80
 def mixed_lengths(bench: Bench) -> Iterator[Result]:
     for name in CASES:
         model, path = files(bench, name)
+        bench.evaluate(model, path, limit=8)  # loads the libraries that all contenders share
         rows = CASES[name][2 + (bench.device == "cuda")]
         script = functools.partial(_script, bench, model, path)
         yield bench.race(
