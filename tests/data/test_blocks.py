@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from pyarrow import csv as arrow_csv
+from pyarrow import parquet
 
 import ortmetrics as om
 from ortmetrics._data.formats import lines
@@ -175,12 +177,21 @@ def test_batches_do_not_follow_the_blocks(tmp_path):
     assert evaluate(records(tmp_path, [(99, "a", ROWS[99][0])]), centred).sums == expected
 
 
-def test_no_reader_outlives_a_run_that_stops_early(tmp_path):
-    before = threading.active_count()
-    evaluate(table(tmp_path), limit=100)
-    with pytest.raises(om.DataError) as failure:
-        evaluate(table(tmp_path, [(100, 3, "7")]))
-    assert failure and threading.active_count() <= before
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet", "shards"])
+def test_no_reader_outlives_a_run_that_stops_early(tmp_path, form):
+    path = table(tmp_path, [(200, 3, "7")])
+    rows = arrow_csv.read_csv(path)
+    if form == "jsonl":
+        (path := tmp_path / "d.jsonl").write_text("\n".join(map(json.dumps, rows.to_pylist())))
+    elif form != "csv":
+        (folder := tmp_path / "shards").mkdir()
+        parquet.write_table(rows, folder / "d.parquet", row_group_size=20)
+        path = folder if form == "shards" else folder / "d.parquet"
+    before = set(threading.enumerate())
+    evaluate(path, limit=100)
+    with pytest.raises(om.DataError, match="label 7") as failure:
+        evaluate(path)
+    assert failure and [t for t in set(threading.enumerate()) - before if not t.daemon] == []
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Images that other processes decode: the same pixels, clear errors, and no process left behind."""
 
+import mmap
 import os
 import signal
 import subprocess
@@ -12,8 +13,9 @@ import pytest
 from PIL import Image, ImageFile
 
 import ortmetrics as om
+from ortmetrics._data import arranging
 from ortmetrics._data.images import loader
-from ortmetrics._data.preprocessing import workers
+from ortmetrics._data.preprocessing import shared_memory, workers
 from support.images import fed, mean_model
 from support.models import counts, save
 
@@ -26,9 +28,10 @@ import ortmetrics as om
 from ortmetrics._data.images import loader
 
 loader.IMAGES_BEFORE_PROCESSES = loader.FEWEST_CORES_FOR_PROCESSES = 1
+loader.cores = lambda: 2
 print("started", flush=True)
 try:
-    om.evaluate(*sys.argv[1:], "top1", batch_size=4, preprocessing=om.Preprocessing(crop=8))
+    om.evaluate(*sys.argv[1:], "top1", batch_size=8, preprocessing=om.Preprocessing(crop=8))
 except (om.Error, om.Interrupted) as error:
     print(type(error).__name__, error)
 """
@@ -91,7 +94,31 @@ def test_the_pixels_are_pillows(folder, in_processes, monkeypatch, order):
         fed(MODEL, folder, preprocessing=steps),
         steps.normalized(pixels),
     )
-    assert any(isinstance(reply, np.ndarray) for reply in asked)
+    assert asked and not any(map(any, asked))  # none came through a pipe
+
+
+@pytest.mark.parametrize("room", [4 * mmap.PAGESIZE, 1 << 20, -1])
+@pytest.mark.parametrize("dims", ["N, 3, 8, 8", "4, 3, 8, 8", "N, 8, 8, 3", "N, 3, H, W"])
+def test_batches_keep_their_own_pixels(folder, in_processes, monkeypatch, room, dims):
+    """With too little shared memory, with enough, and with none."""
+    model = mean_model(dims)
+    options = {"preprocessing": STEPS, "scores": "logits", "batch_size": 4}
+    if "H" in dims:  # each of its own size
+        options |= {"preprocessing": om.Preprocessing(resize=12), "batch_size": 1}
+    monkeypatch.setattr(shared_memory, "_BYTES", room)
+    monkeypatch.setattr(arranging, "_IMAGE_BYTES_AHEAD", 5000)
+    found = om.evaluate(model, folder, "nll", **options)
+    monkeypatch.setattr(loader, "FEWEST_CORES_FOR_PROCESSES", 99)
+    assert found == om.evaluate(model, folder, "nll", **options)
+
+
+def test_shared_memory_is_reused_only_after_its_last_view():
+    memory, form = shared_memory.SharedMemory(), ((4, 3), np.dtype("f4"))
+    view = memory.take(*form)[1:].T
+    assert memory.offset_of(memory.take(*form)) > memory.offset_of(view)
+    del view
+    assert memory.offset_of(memory.take(*form)) == 0
+    memory.close()
 
 
 def test_pillows_settings_reach_the_workers(folder, in_processes, monkeypatch):

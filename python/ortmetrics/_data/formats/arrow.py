@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Generator, Iterable, Iterator, Sized
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,7 @@ def parquet_file(path: Path) -> Iterator[Any]:
         raise DataError(f"{path} is not a readable Parquet file: {error}") from None
 
 
-def read_parquet(path: Path, batch_size: int) -> Iterator[Parcel]:
+def read_parquet(path: Path, batch_size: int) -> Generator[Parcel]:
     with parquet_file(path) as file:
         schema = file.schema_arrow
         # Small values are decoded many batches at a time, with the columns on all cores.

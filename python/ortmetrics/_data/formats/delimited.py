@@ -50,15 +50,16 @@ def read_delimited(
     if header.delimiter != "\t":
         blocks = whole_records(blocks, header.delimiter.encode(), header.is_spaced)
     parser, line = _Parser(header, needs), header.lines + 1
-    for block, rows in parsed_blocks(parser.parse, blocks, needs):
-        needs.parser.mark = needs.parser.mark or rows.decimal_mark
-        if rows.decimal_mark not in (None, needs.parser.mark):  # settled since it was parsed
-            rows = parser.parse(block)
-        numbers, is_european = rows.starts + line, header.delimiter == ";"
-        yield Parcel(rows.columns, numbers, str(path), "line", block.progress, is_european)
-        line += rows.lines
-        if problem := rows.problem or block.problem:
-            raise DataError(f"{path}, line {line}: {problem}")
+    with parsed_blocks(parser.parse, blocks, needs) as parsed:
+        for block, rows in parsed:
+            needs.parser.mark = needs.parser.mark or rows.decimal_mark
+            if rows.decimal_mark not in (None, needs.parser.mark):  # settled since it was parsed
+                rows = parser.parse(block)
+            numbers, is_european = rows.starts + line, header.delimiter == ";"
+            yield Parcel(rows.columns, numbers, str(path), "line", block.progress, is_european)
+            line += rows.lines
+            if problem := rows.problem or block.problem:
+                raise DataError(f"{path}, line {line}: {problem}")
 
 
 class _Parser:

@@ -1,7 +1,8 @@
 """Cuts a text file into blocks of whole lines, which can be parsed at the same time."""
 
 import codecs
-from collections.abc import Callable, Iterator
+import contextlib
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -64,10 +65,14 @@ def _lines_in(data: bytes) -> int:
 
 def parsed_blocks(
     parse: Callable[[Lines], _Parsed], blocks: Iterator[Lines], needs: Needs
-) -> Iterator[tuple[Lines, _Parsed]]:
-    """One at a time until the needs are known, and then on all cores."""
-    for block in blocks:
-        yield block, parse(block)
-        if needs.is_known:
-            yield from mapped_ahead(lambda block: (block, parse(block)), blocks)
-            return
+) -> contextlib.closing[Generator[tuple[Lines, _Parsed]]]:
+    """One at a time until the needs are known, and then on all cores, until it is closed."""
+
+    def parsed() -> Generator[tuple[Lines, _Parsed]]:
+        for block in blocks:
+            yield block, parse(block)
+            if needs.is_known:
+                yield from mapped_ahead(lambda block: (block, parse(block)), blocks)
+                return
+
+    return contextlib.closing(parsed())

@@ -56,15 +56,16 @@ class _LineReader:
 
     def parcels(self) -> Iterator[Parcel]:
         blocks = line_blocks(self._path, self._needs)
-        for block, columns in parsed_blocks(self._typed, blocks, self._needs):
-            if columns and len(columns) == len(self._names):  # no key was new since
-                count = len(columns[self._names[0]])
-                yield self._parcel(columns, range(self._line, self._line + count), block)
-                self._line += count
-            else:
-                yield from self._line_by_line(block)
-            if block.problem:
-                raise self._error(block.problem)
+        with parsed_blocks(self._typed, blocks, self._needs) as parsed:
+            for block, columns in parsed:
+                if columns and len(columns) == len(self._names):  # no key was new since
+                    count = len(columns[self._names[0]])
+                    yield self._parcel(columns, range(self._line, self._line + count), block)
+                    self._line += count
+                else:
+                    yield from self._line_by_line(block)
+                if block.problem:
+                    raise self._error(block.problem)
 
     def _typed(self, block: Lines) -> dict[str, Column] | None:
         """On any thread. None unless each line is one record, of the first ones' types."""

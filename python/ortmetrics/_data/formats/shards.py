@@ -1,5 +1,6 @@
 """Streams a folder of Parquet files as one table."""
 
+import contextlib
 import dataclasses
 import os
 import re
@@ -70,27 +71,28 @@ def read_shards(folder: Path, shards: list[Path], batch_size: int) -> Iterator[P
     expected: set[str] | None = None
     for shard, size in zip(shards, sizes, strict=True):
         partitions = _partitions(shard.relative_to(folder))
-        for parcel in read_parquet(shard, batch_size):
-            added = {
-                name: np.full(len(parcel), value, object)
-                for name, value in partitions.items()
-                if name not in parcel.columns
-            }
-            columns = parcel.columns | added
-            expected = expected or set(columns)
-            if different := expected ^ columns.keys():
-                raise DataError(
-                    f"{shard} and {shards[0]} are not shards of one table: only one has the "
-                    f"columns {listing(sorted(different))}"
+        with contextlib.closing(read_parquet(shard, batch_size)) as parcels:
+            for parcel in parcels:
+                added = {
+                    name: np.full(len(parcel), value, object)
+                    for name, value in partitions.items()
+                    if name not in parcel.columns
+                }
+                columns = parcel.columns | added
+                expected = expected or set(columns)
+                if different := expected ^ columns.keys():
+                    raise DataError(
+                        f"{shard} and {shards[0]} are not shards of one table: only one has the "
+                        f"columns {listing(sorted(different))}"
+                    )
+                before, after = parcel.progress or (0, 0)
+                yield dataclasses.replace(
+                    parcel,
+                    columns=columns,
+                    progress=((done + before * size) / total, (done + after * size) / total),
+                    # A partition has lost its place among the features, so is not inferred as one.
+                    index_columns=[*parcel.index_columns, *added],
                 )
-            before, after = parcel.progress or (0, 0)
-            yield dataclasses.replace(
-                parcel,
-                columns=columns,
-                progress=((done + before * size) / total, (done + after * size) / total),
-                # A partition's place among the features is lost, so it is never inferred as one.
-                index_columns=[*parcel.index_columns, *added],
-            )
         done += size
 
 

@@ -1,5 +1,6 @@
 """Finds images: a folder for each class, a list of files, or a column of a table."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from ortmetrics._text_files import text_file
 
 def open_image_folder(folder: Path) -> Stream:
     """Without class folders, the images have no labels."""
-    classes = [entry for entry in _visible(folder) if entry.is_dir()]
+    classes = [folder / entry.name for entry in _visible(folder) if entry.is_dir()]
     names = [entry.name for entry in classes]
     stream = Stream(iter([]), folder_classes=names or None)
     if classes and (
@@ -54,13 +55,14 @@ def holds_images(column: Any) -> bool:
 
 
 def _is_image_name(name: str) -> bool:
-    return Path(name.strip()).suffix.lower() in SUFFIXES
+    return os.path.splitext(name.strip())[1].lower() in SUFFIXES  # noqa: PTH122 (a Path is slow)
 
 
-def _visible(folder: Path) -> list[Path]:
-    return sorted(
-        f for f in folder.iterdir() if not f.name.startswith(".") and f.name != "__MACOSX"
-    )
+def _visible(folder: Path) -> list[os.DirEntry[str]]:
+    """Unlike paths, entries know their kind without a system call."""
+    with os.scandir(folder) as entries:
+        kept = [e for e in entries if not e.name.startswith(".") and e.name != "__MACOSX"]
+    return sorted(kept, key=lambda entry: entry.name)
 
 
 def _visit(folder: Path, visited: dict[Path, Path]) -> None:
@@ -78,15 +80,14 @@ def _visit(folder: Path, visited: dict[Path, Path]) -> None:
 
 def _files_under(folder: Path, visited: dict[Path, Path]) -> Iterator[Path]:
     for entry in _visible(folder):
+        path = folder / entry.name
         if entry.is_dir():
-            _visit(entry, visited)
-            yield from _files_under(entry, visited)
-        elif entry.is_symlink() and _links_to_sibling(entry):
-            raise DataError(
-                f"{entry} links to a file beside it, which would count twice; remove it"
-            )
+            _visit(path, visited)
+            yield from _files_under(path, visited)
+        elif entry.is_symlink() and _links_to_sibling(path):
+            raise DataError(f"{path} links to a file beside it, which would count twice; remove it")
         else:
-            yield entry
+            yield path
 
 
 def _links_to_sibling(link: Path) -> bool:
@@ -100,9 +101,13 @@ def _folder_parcels(
     done = skipped = 0
     examples: list[str] = []
     for position, folder in enumerate(classes or [root]):
-        files = list(_files_under(folder, visited))
-        images = [file for file in files if _is_image_name(file.name)]
-        if others := [file.name for file in files if not _is_image_name(file.name)]:
+        images, others = [], []
+        for file in _files_under(folder, visited):
+            if _is_image_name(file.name):
+                images.append(file)
+            else:
+                others.append(file.name)
+        if others:
             skipped, examples = skipped + len(others), (examples + others)[:3]
             notes[:] = [note for note in notes if not note.startswith("Skipped")]
             notes.append(

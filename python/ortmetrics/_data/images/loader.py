@@ -1,6 +1,9 @@
-"""Turns images into normalized planes, on all cores."""
+"""Turns batches of images into normalized planes, on all cores."""
 
+import contextlib
+import dataclasses
 import functools
+import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -11,6 +14,7 @@ from numpy.typing import NDArray
 
 from ortmetrics._data.ahead import cores
 from ortmetrics._data.preprocessing.decoding import pillow
+from ortmetrics._data.preprocessing.preparer import Outcome, Preparer
 from ortmetrics._data.preprocessing.resizer import Resizer
 from ortmetrics._data.preprocessing.steps import INTERPOLATIONS, Preprocessing
 from ortmetrics._data.preprocessing.workers import Workers
@@ -21,54 +25,71 @@ from ortmetrics.ops import DOMAIN
 IMAGES_BEFORE_PROCESSES = 256
 FEWEST_CORES_FOR_PROCESSES = 4
 _MOST_PROCESSES = 32
+_MOST_IMAGES_IN_JOB = 32
 # For an image of 48 x 64. The last two are as near as the kernel goes to Pillow's other pass order.
 _TRIAL_SIZES = [(21, 28), (9, 90), (70, 99), (28, 24), (99, 65)]
 
-Loaded = Future[NDArray[Any] | str]  # [channels, height, width], or why not
+
+@dataclasses.dataclass(frozen=True)
+class Load:
+    """A batch of images on its way."""
+
+    places: NDArray[Any]  # [images, channels, height, width]
+    jobs: list[Future[list[Outcome]]]  # each for the next few images
 
 
 class Loader:
-    def __init__(self, steps: Preprocessing, channels: int, dtype: np.dtype[Any]) -> None:
+    def __init__(
+        self, steps: Preprocessing, shape: tuple[int, int, int], dtype: np.dtype[Any]
+    ) -> None:
+        """`shape` is the planes' likely one. Images that have it are never copied again."""
         pillow()  # its absence is no fault of an image
         resizer = checked_resizer(steps.interpolation) if steps.resize else None
-        self._prepare = functools.partial(
-            steps.planes_or_problem, channels=channels, resizer=resizer
-        )
-        self._is_bgr = steps.channel_order == "BGR"
+        self._preparer, self._shape = Preparer(steps, shape[0], dtype, resizer), shape
         self._cores = min(cores(), _MOST_PROCESSES)
-        # Half of them normalize, while the others wait for a process.
-        self._threads = ThreadPoolExecutor(2 * self._cores, "ortmetrics")
+        self._threads = ThreadPoolExecutor(self._cores, "ortmetrics")
         self._workers: Workers | None = None
         self._files = 0
-        # What each channel's 256 values become.
-        self._table = steps.normalized(np.tile(np.arange(256), (channels, 1, 1)))[:, 0]
-        with np.errstate(over="ignore"):
-            if dtype.kind not in "iub" and np.isfinite(self._table.astype(dtype)).all():
-                self._table = self._table.astype(dtype)
 
-    def submit(self, source: Any) -> Loaded:
-        """A path, a file's bytes or a PIL image."""
-        if not isinstance(source, bytes | Path):
-            return self._threads.submit(self._planes, source, None)
-        self._files += 1
-        if self._files == IMAGES_BEFORE_PROCESSES and self._cores >= FEWEST_CORES_FOR_PROCESSES:
-            self._workers = Workers(self._prepare, self._cores)
-        return self._threads.submit(self._planes, source, self._workers)
+    def submit(self, sources: list[Any]) -> Load:
+        """Paths, files' bytes or PIL images."""
+        are_files = all(isinstance(source, bytes | Path) for source in sources)
+        workers = self._workers_for(len(sources)) if are_files else None
+        shape, dtype = (len(sources), *self._shape), self._preparer.dtype
+        places = workers.memory.take(shape, dtype) if workers else None
+        if places is None:
+            places = np.empty(shape, dtype)
+        step = min(math.ceil(len(sources) / self._cores), _MOST_IMAGES_IN_JOB)
+        if not are_files and len(set(map(id, sources))) < len(sources):
+            step = len(sources)  # two threads must not decode one PIL image at once
+        jobs = []
+        for start in range(0, len(sources), step):
+            rows = slice(start, start + step)
+            jobs.append(self._threads.submit(self._fill, places[rows], sources[rows], workers))
+        return Load(places, jobs)
 
     def close(self) -> None:
+        workers, self._workers = self._workers, None
         self._threads.shutdown(wait=False, cancel_futures=True)
-        if self._workers:
-            self._workers.close()
+        if workers:
+            workers.kill()
         self._threads.shutdown()
+        if workers:
+            workers.close()
 
-    def _planes(self, source: Any, workers: Workers | None) -> NDArray[Any] | str:
-        planes = workers.prepare(source) if workers else self._prepare(source)
-        if isinstance(planes, str):
-            return planes
-        normalized = np.empty(planes.shape, self._table.dtype)
-        for channel, plane in enumerate(planes[::-1] if self._is_bgr else planes):
-            np.take(self._table[channel], plane, out=normalized[channel], mode="clip")
-        return normalized
+    def _workers_for(self, files: int) -> Workers | None:
+        before, self._files = self._files, self._files + files
+        is_time = before <= IMAGES_BEFORE_PROCESSES < self._files
+        if is_time and self._cores >= FEWEST_CORES_FOR_PROCESSES:
+            with contextlib.suppress(OSError):
+                self._workers = Workers(self._preparer, self._cores)
+        return self._workers
+
+    def _fill(
+        self, places: NDArray[Any], sources: list[Any], workers: Workers | None
+    ) -> list[Outcome]:
+        outcomes = workers.fill(places, sources) if workers else None
+        return outcomes or list(map(self._preparer.fill, places, sources))
 
 
 def resizer_for(interpolation: str) -> Resizer:

@@ -1,7 +1,7 @@
 """Prepares the columns that feed an image input."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from ortmetrics._data.description import Description
 from ortmetrics._data.images.configs import preprocessing_for, steps_beside_model
 from ortmetrics._data.images.files import holds_images
-from ortmetrics._data.images.loader import Loaded, Loader
+from ortmetrics._data.images.loader import Load, Loader
 from ortmetrics._data.images.target import GREY_OR_COLOUR, ImageInput
 from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.preprocessing.decoding import SUFFIXES, pillow
-from ortmetrics._data.preprocessing.steps import Preprocessing
+from ortmetrics._data.preprocessing.steps import Preprocessing, pair
 from ortmetrics._errors import OptionError, listing
 from ortmetrics._inputs import Input
 from ortmetrics._runtime.arrays import Column, as_column, dtype_of, is_image, on_host
@@ -39,7 +39,10 @@ class Pixels:
     def read(self, parcel: Parcel, numbers: Callable[[], Column]) -> Column:
         """`numbers` gives the columns as they are, in the input's shape and type."""
         started = parcel if self in parcel.prepared else self.start(parcel)
-        return self._input.from_planes(self._collected(parcel, started.prepared[self]))
+        planes = self._collected(parcel, started.prepared[self][0])
+        if missing := len(parcel) - len(planes):  # it was padded since, with its last row
+            planes = np.concatenate([planes, planes[[-1] * missing]])
+        return self._input.from_planes(planes)
 
     def relabelled(self, labels: Column) -> Column:
         if not self._steps.reduce_labels:
@@ -50,12 +53,12 @@ class Pixels:
 
     def start(self, parcel: Parcel) -> Parcel:
         """Sets its images loading, for `read` to collect."""
-        return parcel.with_prepared(self, self._submitted(self._cells(parcel)))
+        return parcel.with_prepared(self, [self._submitted(self._cells(parcel))] * len(parcel))
 
     def bytes_held(self, parcel: Parcel) -> float:
         """While its images wait their turn. PIL images cannot, as two batches may share one."""
         size = self._steps.crop or self._steps.resize or tuple(filter(None, self._input.size))
-        cells = self._cells(parcel)
+        cells = [_unwrapped(cell) for cell in parcel.columns[self._columns[0]]]
         if not size or any(map(is_image, cells)):
             return math.inf
         pixels = math.prod(size) if isinstance(size, tuple) else size * size
@@ -69,9 +72,9 @@ class Pixels:
     def _cells(self, parcel: Parcel) -> list[Any]:
         cells = []
         for row, cell in enumerate(parcel.columns[self._columns[0]]):
-            if isinstance(cell, dict):
-                cell = cell.get("bytes") or cell.get("path")
-            if isinstance(cell, str):  # a table's paths start from its own folder
+            if isinstance(
+                cell := _unwrapped(cell), str
+            ):  # a table's paths start from its own folder
                 cell = Path(parcel.source).parent / cell.strip()
             if not (isinstance(cell, bytes | Path) or is_image(cell)):
                 raise parcel.error(
@@ -80,22 +83,32 @@ class Pixels:
             cells.append(cell)
         return cells
 
-    def _submitted(self, cells: list[Any]) -> list[Loaded]:
+    def _submitted(self, cells: list[Any]) -> Load:
         if not self._loader:
-            self._loader = Loader(self._steps, self._input.channels, self._input.spec.dtype)
-        # A batch may hold one PIL image twice, and two threads must not decode it at once.
-        distinct = {id(cell): cell for cell in cells}
-        loads = {key: self._loader.submit(cell) for key, cell in distinct.items()}
-        return [loads[id(cell)] for cell in cells]
+            shape = (self._input.channels, *self._likely_size())
+            self._loader = Loader(self._steps, shape, self._input.spec.dtype)
+        return self._loader.submit(cells)
 
-    def _collected(self, parcel: Parcel, loads: Iterable[Loaded]) -> NDArray[Any]:
+    def _likely_size(self) -> tuple[int, int]:
+        if self._steps.crop:
+            return pair(self._steps.crop)
+        if isinstance(self._steps.resize, tuple):
+            return self._steps.resize
+        return self._input.size[0] or 1, self._input.size[1] or 1
+
+    def _collected(self, parcel: Parcel, load: Load) -> NDArray[Any]:
         """As [images, channels, height, width]."""
-        images = []
-        for row, load in enumerate(loads):
-            if isinstance(image := load.result(), str):
-                raise parcel.error(f"cannot read {self._name_of(parcel, row)}: {image}", row)
-            images.append(image)
-        return _stacked(parcel, images)
+        images: list[NDArray[Any] | None] = []
+        for job in load.jobs:
+            for outcome in job.result():
+                if isinstance(outcome, str):
+                    row = len(images)
+                    raise parcel.error(f"cannot read {self._name_of(parcel, row)}: {outcome}", row)
+                images.append(outcome)
+        if all(image is None for image in images):
+            return load.places
+        pairs = zip(load.places, images, strict=True)
+        return _stacked(parcel, [place if image is None else image for place, image in pairs])
 
     def _name_of(self, parcel: Parcel, row: int) -> str:
         cell = self._cells(parcel)[row]
@@ -208,6 +221,11 @@ def _check_reducible(model: Description) -> None:
             "the preprocessing already ignores label 0 and lowers the others by one; leave out "
             "label_offset and ignore_index, or give om.Preprocessing(reduce_labels=False)"
         )
+
+
+def _unwrapped(cell: Any) -> Any:
+    """From Hugging Face's Parquet form."""
+    return (cell.get("bytes") or cell.get("path")) if isinstance(cell, dict) else cell
 
 
 def _is_pixel_array(cell: Any) -> bool:

@@ -1,105 +1,128 @@
 """Prepares images in other processes, as Pillow's threads spend their time waiting for the GIL.
 
-They are plain subprocesses, one image at a time. So the user's script is never imported again, a
-worker that dies has one file to blame, and none outlives the pipe from its parent.
+They are plain subprocesses. So the user's script is never imported again, a worker that dies has
+one file to blame, and none outlives the pipe from its parent.
 """
 
 import contextlib
-import fcntl
 import os
 import pickle
 import queue
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ortmetrics._data.preprocessing import worker
 from ortmetrics._data.preprocessing.decoding import pillow
+from ortmetrics._data.preprocessing.preparer import Outcome, Preparer
+from ortmetrics._data.preprocessing.shared_memory import SharedMemory
+from ortmetrics._data.preprocessing.worker import Request, Setup
 
-Prepare = Callable[[Any], NDArray[Any] | str]  # from an image, to its planes or a problem
-
-_PIPE_BYTES = 1 << 18  # holds a whole image
 _BROKEN = (OSError, EOFError, ValueError, pickle.UnpicklingError)
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    # Otherwise glibc returns each image's memory to the system, and faults it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 
 class Workers:
-    def __init__(self, prepare: Prepare, count: int) -> None:
-        """`prepare` must pickle."""
-        self._prepare = prepare
+    def __init__(self, preparer: Preparer, count: int) -> None:
+        """Raises OSError if there is no shared memory."""
+        self.memory = SharedMemory()
         self._idle: queue.SimpleQueue[_Worker | None] = queue.SimpleQueue()
         self._all: list[_Worker] = []
-        user_settings = pillow().MAX_IMAGE_PIXELS, pillow("ImageFile").LOAD_TRUNCATED_IMAGES
         with contextlib.suppress(OSError):  # as where a container allows no more processes
             for _ in range(count if _is_python(sys.executable) else 0):
-                self._all.append(_Worker((prepare, *user_settings)))
+                self._all.append(_Worker(preparer, self.memory))
         for position in range(count):
             self._idle.put(self._all[position] if position < len(self._all) else None)
 
-    def prepare(self, source: bytes | Path) -> NDArray[Any] | str:
-        """From any thread, which does the work itself if its worker could not start."""
+    def fill(self, places: NDArray[Any], sources: list[bytes | Path]) -> list[Outcome] | None:
+        """Of up to 256 images, from any thread. None if its worker could not start."""
         chosen = self._idle.get()
         try:
-            if chosen and chosen.has_started():
-                return chosen.ask(source)
-            return self._prepare(source)
+            if not (chosen and chosen.has_started()):
+                return None
+            return chosen.ask(Request(sources, places.shape[1:], self.memory.offset_of(places)))
         finally:
             self._idle.put(chosen)
 
-    def close(self) -> None:
+    def kill(self) -> None:
+        """Calls of `fill` then return at once."""
         for each in self._all:
             each.process.kill()
+
+    def close(self) -> None:
+        """After `kill`, once those calls have returned."""
         for each in self._all:
             with contextlib.suppress(OSError), each.process:  # closes its pipes, and waits
                 pass
+        self.memory.close()
 
 
 class _Worker:
-    def __init__(self, settings: tuple[Any, ...]) -> None:
-        environment = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OMP_NUM_THREADS": "1"}
+    def __init__(self, preparer: Preparer, memory: SharedMemory) -> None:
+        position = memory.take((1,), np.dtype(np.uint8))
+        assert position is not None
+        self._position = position
+        self._setup = Setup(
+            preparer,
+            memory.descriptor,
+            memory.offset_of(position) or 0,
+            pillow().MAX_IMAGE_PIXELS,
+            pillow("ImageFile").LOAD_TRUNCATED_IMAGES,
+        )
+        path = os.pathsep.join(map(str, sys.path))
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-W", "ignore", "-m", worker.__name__],
+            [sys.executable, "-P", "-Wignore", "-c", f"import {worker.__name__} as w; w.serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | environment,
+            pass_fds=[memory.descriptor],
+            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": path},
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
-        assert self.process.stdin and self.process.stdout
-        self._requests: IO[bytes] = self.process.stdin
-        self._replies: IO[bytes] = self.process.stdout
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(self._replies, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-        self._settings = settings
         self._has_started: bool | None = None
         self._death: str | None = None
 
     def has_started(self) -> bool:
         if self._has_started is None:
-            self._has_started = self.ask(self._settings) is None
+            self._has_started = self._exchange(self._setup) is not None
         return self._has_started
 
-    def ask(self, request: Any) -> Any:
+    def ask(self, request: Request) -> list[Outcome]:
+        """If the worker dies, the last outcome is for the image that it had come to."""
         if self._death:  # the earlier image ends the run
-            return self._death
+            return [self._death]
+        self._position[0] = 0
+        if (outcomes := self._exchange(request)) is not None:
+            return outcomes
+        status, position = self.process.wait(), int(self._position[0])
+        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        name = _name_of(request.sources[position])
+        self._death = f"the process that was decoding {name} died ({cause})"
+        return [None] * position + [self._death]
+
+    def _exchange(self, message: Setup | Request) -> list[Outcome] | None:
+        assert self.process.stdin and self.process.stdout
         try:
-            pickle.dump(request, self._requests, pickle.HIGHEST_PROTOCOL)
-            self._requests.flush()
-            return pickle.load(self._replies)
+            pickle.dump(message, self.process.stdin, pickle.HIGHEST_PROTOCOL)
+            self.process.stdin.flush()
+            return pickle.load(self.process.stdout)
         except _BROKEN:
             self.process.kill()
-            status = self.process.wait()
-        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        self._death = f"the process that was decoding {_name_of(request)} died ({cause})"
-        return self._death
+            return None
 
 
-def _name_of(request: Any) -> str:
-    return repr(str(request)) if isinstance(request, Path) else "an image"
+def _name_of(source: bytes | Path) -> str:
+    return repr(str(source)) if isinstance(source, Path) else "an image"
 
 
 def _is_python(program: str | None) -> bool:
