@@ -23,12 +23,13 @@ MODEL = mean_model("N, 3, 8, 8")
 STEPS = om.Preprocessing(resize=12, crop=8, mean=(0.4, 0.5, 0.6), std=(0.2, 0.3, 0.4))
 # A user's script, with no __main__ guard. It waits for good on a pipe that is named as an image.
 SCRIPT = """
-import sys
+import signal, sys
 import ortmetrics as om
 from ortmetrics._data.images import loader
 
 loader.IMAGES_BEFORE_PROCESSES = loader.FEWEST_CORES_FOR_PROCESSES = 1
 loader.cores = lambda: 2
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
 print("started", flush=True)
 try:
     om.evaluate(*sys.argv[1:], "top1", batch_size=8, preprocessing=om.Preprocessing(crop=8))
