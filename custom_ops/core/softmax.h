@@ -34,6 +34,14 @@ OM_SHARED R at_most_zero(R difference) {
 #endif
 }
 
+OM_SHARED float at_least_zero(float value) {
+#ifdef __CUDA_ARCH__
+  return std::fmax(value, 0.0F);
+#else
+  return value > 0 ? value : 0;
+#endif
+}
+
 template <class R>
 OM_SHARED float log_weight(R score, R peak) {
   return at_most_zero(static_cast<float>(score - peak));
@@ -141,11 +149,17 @@ struct Divergence {
   }
 
   OM_SHARED float kl() const {
+    return kl([](float ratio) { return std::log(ratio); });
+  }
+
+  // For a caller that takes the logarithms of many rows at once.
+  template <class Log>
+  OM_SHARED float kl(Log log_of) const {
     const float ratio = candidate.sum / reference.sum;
     if (has_nan != 0 || std::isnan(ratio)) return NAN;
     if (!std::isfinite(cross)) return INFINITY;
     const auto mean_cross = static_cast<float>(cross / reference.sum / kGapScale);
-    return std::fmax(mean_cross + std::log(ratio), 0.0F);
+    return at_least_zero(mean_cross + log_of(ratio));
   }
 };
 

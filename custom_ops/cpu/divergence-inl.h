@@ -55,15 +55,38 @@ struct Input {
   Lookahead lookahead;
 };
 
+// One array for each field, so that loops over rows vectorize.
 template <class R>
-HWY_FLATTEN void add_divergence_across(const Input<R> a, const Input<R> b, const Piece piece,
-                                       bool probabilities, Divergence<R>* rows) {
-  using L = SoftmaxLanes<R>;
-  const typename L::D d;
+struct Divergences {
+  HWY_INLINE Divergence<R> operator[](int i) const {
+    return {reference[i], candidate[i], cross[i], nans[i] != 0};
+  }
+
+  HWY_INLINE void set(int i, const Divergence<R>& row) {
+    reference.set(i, row.reference);
+    candidate.set(i, row.candidate);
+    cross[i] = row.cross;
+    nans[i] = static_cast<R>(row.has_nan);
+  }
+
+  HWY_INLINE void add(int i, const Divergence<R>& part, bool probabilities) {
+    Divergence<R> merged = (*this)[i];
+    merged.merge(part, probabilities);
+    set(i, merged);
+  }
+
   Softmaxes<R, kPackedRows> reference;
   Softmaxes<R, kPackedRows> candidate;
-  HWY_ALIGN R cross[kPackedRows];
-  HWY_ALIGN R nans[kPackedRows];
+  alignas(kLineBytes) R cross[kPackedRows];
+  alignas(kLineBytes) R nans[kPackedRows];
+};
+
+// Sets `rows` to the piece's own.
+template <class R>
+HWY_FLATTEN void divergence_across(const Input<R> a, const Input<R> b, const Piece piece,
+                                   bool probabilities, Divergences<R>& rows) {
+  using L = SoftmaxLanes<R>;
+  const typename L::D d;
   for (int i = 0; i < piece.rows; i += L::kLanes) {
     typename L::Peaks a_peaks;
     typename L::Peaks b_peaks;
@@ -80,25 +103,20 @@ HWY_FLATTEN void add_divergence_across(const Input<R> a, const Input<R> b, const
                   gaps(hn::Load(d, b.panel.line(c) + i), b_peaks.values), typename L::AllLanes());
       }
     });
-    reference.store(i, a_peaks, lanes.reference);
-    candidate.store(i, b_peaks, lanes.candidate);
-    hn::Store(lanes.cross, d, cross + i);
-    hn::Store(lanes.nans, d, nans + i);
-  }
-  for (int i = 0; i < piece.rows; ++i) {
-    const Divergence<R> part{reference.shifted(i, piece.first_class),
-                             candidate.shifted(i, piece.first_class), cross[i], nans[i] != 0};
-    piece.first_class == 0 ? void(rows[i] = part) : rows[i].merge(part, probabilities);
+    rows.reference.store(i, a_peaks, lanes.reference);
+    rows.candidate.store(i, b_peaks, lanes.candidate);
+    hn::Store(lanes.cross, d, rows.cross + i);
+    hn::Store(lanes.nans, d, rows.nans + i);
   }
 }
 
 template <class R>
 HWY_FLATTEN void add_divergence_along(const Input<R> a, const Input<R> b, const Piece piece,
-                                      bool probabilities, Divergence<R>* rows) {
+                                      bool probabilities, Divergences<R>& rows) {
   using L = SoftmaxLanes<R>;
   const typename L::D d;
   for (int i = 0; i < piece.rows; ++i) {
-    Divergence<R>& row = rows[i];
+    Divergence<R> row = rows[i];
     row.rebase(L::peak_along(a.panel, i, piece, row.reference),
                L::peak_along(b.panel, i, piece, row.candidate), probabilities);
     const auto a_peak = hn::Set(d, row.reference.peak);
@@ -118,6 +136,7 @@ HWY_FLATTEN void add_divergence_along(const Input<R> a, const Input<R> b, const 
     row.candidate.sum += static_cast<float>(hn::ReduceSum(d, lanes.candidate));
     row.cross += hn::ReduceSum(d, lanes.cross);
     row.has_nan |= hn::ReduceSum(d, lanes.nans) != 0;
+    rows.set(i, row);
   }
 }
 

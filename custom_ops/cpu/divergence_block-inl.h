@@ -23,24 +23,50 @@ class DivergenceBlock {
     first_row_ = piece.first_row;
     rows_ = piece.rows;
     if (plan_.across && plan_.whole_rows()) return;  // the one piece sets them
-    std::fill_n(divergences_, rows_, Divergence<R>{});
+    for (int i = 0; i < rows_; ++i) divergences_.set(i, {});
   }
 
   void add(const Piece& piece, const Piece& next) {
     const Input<R> reference = input(job_.reference, 0, piece, next);
     const Input<R> candidate = input(job_.candidate, 1, piece, next);
-    if (plan_.across) {
-      add_divergence_across(reference, candidate, piece, job_.probabilities, divergences_);
-    } else {
-      add_divergence_along(reference, candidate, piece, job_.probabilities, divergences_);
+    if (!plan_.across) {
+      return add_divergence_along(reference, candidate, piece, job_.probabilities, divergences_);
+    }
+    if (piece.first_class == 0) {
+      return divergence_across(reference, candidate, piece, job_.probabilities, divergences_);
+    }
+    Divergences<R> parts;
+    divergence_across(reference, candidate, piece, job_.probabilities, parts);
+    for (int i = 0; i < piece.rows; ++i) {
+      Divergence<R> part = parts[i];
+      part.reference.peak_index += piece.first_class;
+      part.candidate.peak_index += piece.first_class;
+      merge(i, part);
     }
   }
 
   Divergence<R> part(int i) const { return divergences_[i]; }
-  void merge(int i, const Divergence<R>& part) { divergences_[i].merge(part, job_.probabilities); }
+  void merge(int i, const Divergence<R>& part) { divergences_.add(i, part, job_.probabilities); }
 
   void finish(Tally& /*tally*/) const {
-    for (int i = 0; i < rows_; ++i) job_.write(first_row_ + i, divergences_[i]);
+    const int rows = rows_;
+    if (job_.agree) {
+      bool* HWY_RESTRICT const agree = job_.agree + first_row_;
+      for (int i = 0; i < rows; ++i) agree[i] = divergences_[i].agree();
+    }
+    if (!job_.kl) return;
+    HWY_ALIGN R logs[kPackedRows];
+    const hn::ScalableTag<R> d;
+    for (int i = 0; i < rows; i += static_cast<int>(hn::Lanes(d))) {
+      const auto ratios = hn::Div(load_widened(d, divergences_.candidate.sum + i, rows - i),
+                                  load_widened(d, divergences_.reference.sum + i, rows - i));
+      hn::Store(hn::Log(d, ratios), d, logs + i);
+    }
+    float* HWY_RESTRICT const kl = job_.kl + first_row_;
+    for (int i = 0; i < rows; ++i) {
+      const auto log_ratio = static_cast<float>(logs[i]);
+      kl[i] = divergences_[i].kl([=](float /*ratio*/) HWY_ATTR { return log_ratio; });
+    }
   }
 
  private:
@@ -65,7 +91,7 @@ class DivergenceBlock {
   const Plan& plan_;
   int64_t first_row_ = 0;
   int rows_ = 0;
-  Divergence<R> divergences_[kPackedRows];
+  Divergences<R> divergences_;
 };
 
 }  // namespace ortmetrics::cpu::HWY_NAMESPACE
