@@ -27,6 +27,7 @@ struct Node {
 };
 
 OrtCustomOpInputOutputCharacteristic characteristic(const Port& port) {
+  if (port.repeats) return INPUT_OUTPUT_VARIADIC;
   return port.optional ? INPUT_OUTPUT_OPTIONAL : INPUT_OUTPUT_REQUIRED;
 }
 
@@ -53,6 +54,8 @@ class Registration : public OrtCustomOp {
     GetInputMemoryType = [](Self self, size_t i) {
       return of(self).op_.inputs[i].on_host ? OrtMemTypeCPUInput : OrtMemTypeDefault;
     };
+    GetVariadicInputMinArity = GetVariadicOutputMinArity = [](Self) { return 1; };
+    GetVariadicInputHomogeneity = GetVariadicOutputHomogeneity = [](Self) { return 0; };
     CreateKernelV2 = [](Self self, const OrtApi*, const OrtKernelInfo* info, void** node) {
       return of(self).create_node(info, node);
     };
@@ -93,8 +96,9 @@ struct Library {
       domain.Add(&registrations.emplace_back(op, kCudaProvider));
 #endif
     }
-    domain.Add(&registrations.emplace_back(build_info_op(), kCpuProvider));
-    domain.Add(&registrations.emplace_back(resize_image_op(), kCpuProvider));
+    for (const Op& op : {build_info_op(), resize_image_op(), sum_rows_op()}) {
+      domain.Add(&registrations.emplace_back(op, kCpuProvider));
+    }
   }
 
   Ort::CustomOpDomain domain{kDomain};

@@ -30,12 +30,13 @@
 #include "cpu/resize-inl.h"
 #include "cpu/scan-inl.h"
 #include "cpu/scatter-inl.h"
+#include "cpu/sum_rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortmetrics::cpu::HWY_NAMESPACE {
 namespace {
 
-class SimdBackend final : public Backend {
+class SimdBackend final : public HostBackend {
  public:
   explicit SimdBackend(const Pool& pool) : pool_(pool) {}
 
@@ -44,6 +45,8 @@ class SimdBackend final : public Backend {
   bool run(const MatchJob& job) override { return match(job, pool_); }
   bool run(const ScatterJob& job) override { return scatter(job, pool_); }
   void run(const DivergenceJob& job) override { scan(job, pool_); }
+  void run(const ResizeJob& job) override { resizing::resize(job); }
+  std::optional<StrayRow> run(const SumRowsJob& job) override { return sum_rows(job, pool_); }
 
   int64_t largest_index(const Array& indices, int64_t count) override {
     int64_t largest = -1;
@@ -63,8 +66,6 @@ std::unique_ptr<Backend> make_backend(const Pool& pool) {
   return std::make_unique<SimdBackend>(pool);
 }
 
-void resize(const ResizeJob& job) { resizing::resize(job); }
-
 }  // namespace
 }  // namespace ortmetrics::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -78,16 +79,16 @@ std::vector<Target> supported_targets() {
 #if HWY_TARGETS & HWY_AVX3
   if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq")) {
-    targets.push_back({"avx512", N_AVX3::make_backend, N_AVX3::resize});
+    targets.push_back({"avx512", N_AVX3::make_backend});
   }
 #endif
 #if HWY_TARGETS & HWY_AVX2
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
       __builtin_cpu_supports("bmi2")) {
-    targets.push_back({"avx2", N_AVX2::make_backend, N_AVX2::resize});
+    targets.push_back({"avx2", N_AVX2::make_backend});
   }
 #endif
-  targets.push_back({"baseline", HWY_STATIC_DISPATCH(make_backend), HWY_STATIC_DISPATCH(resize)});
+  targets.push_back({"baseline", HWY_STATIC_DISPATCH(make_backend)});
   return targets;
 }
 

@@ -3,9 +3,11 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/backend.h"
+#include "core/sum_rows.h"
 #include "cpu/resize.h"
 
 namespace ortmetrics::cpu {
@@ -23,10 +25,21 @@ class Pool {
   virtual void for_each(int64_t count, const Task& task) const = 0;
 };
 
+// With the kernels that CUDA lacks.
+class HostBackend : public Backend {
+ public:
+  using Backend::run;
+
+  virtual void run(const ResizeJob& job) = 0;
+  [[nodiscard]] virtual std::optional<StrayRow> run(const SumRowsJob& job) = 0;
+};
+
+// For an op that is registered for the CPU alone.
+inline HostBackend& host(Backend& backend) { return dynamic_cast<HostBackend&>(backend); }
+
 struct Target {
   const char* name;
   std::unique_ptr<Backend> (*make_backend)(const Pool&);
-  void (*resize)(const ResizeJob&);  // CUDA has none, so it is no part of Backend
 };
 
 // The targets that this processor can run, best first.

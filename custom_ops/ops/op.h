@@ -75,6 +75,7 @@ struct Port {
   ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;  // checked in the call
   bool optional = false;
   bool on_host = false;
+  bool repeats = false;  // the last port can stand for any number, of any types
 };
 
 inline constexpr Port kAnyInput;
@@ -97,6 +98,7 @@ Op divergence_op();
 Op in_top_k_op();
 Op label_stats_op();
 Op resize_image_op();
+Op sum_rows_op();
 std::vector<Op> sparse_to_dense_ops();  // one for each type of the values
 
 }  // namespace ortmetrics

@@ -20,21 +20,21 @@ cpu::Taps taps_for(int64_t before, const int64_t* frame, bool cubic) {
 }
 
 Compute create(const Attributes& attributes) {
-  return [cubic = attributes.integer("cubic").value_or(0) != 0, target = cpu::chosen_target()](
-             const Call& call, Backend& /*backend*/) {
-    const Tensor pixels = call.input(0, "pixels", {Type::kUint8});
-    const Tensor frame = call.input(1, "frame", {Type::kInt64});
-    if (pixels.shape.size() != 3 || pixels.shape[2] != 4 || frame.shape != Shape{2, 3}) {
-      fail("pixels and frame have shapes ", to_text(pixels.shape), " and ", to_text(frame.shape),
-           ", but must have [rows, columns, 4] and [2, 3]");
-    }
-    const auto* sides = frame.array.as<int64_t>();
-    cpu::ResizeJob job{pixels.array.as<uint8_t>(), pixels.shape[1],
-                       taps_for(pixels.shape[0], sides, cubic),
-                       taps_for(pixels.shape[1], sides + 3, cubic), nullptr};
-    job.planes = call.output<uint8_t>(0, {3, job.down.outputs(), job.across.outputs()});
-    target.resize(job);
-  };
+  return
+      [cubic = attributes.integer("cubic").value_or(0) != 0](const Call& call, Backend& backend) {
+        const Tensor pixels = call.input(0, "pixels", {Type::kUint8});
+        const Tensor frame = call.input(1, "frame", {Type::kInt64});
+        if (pixels.shape.size() != 3 || pixels.shape[2] != 4 || frame.shape != Shape{2, 3}) {
+          fail("pixels and frame have shapes ", to_text(pixels.shape), " and ",
+               to_text(frame.shape), ", but must have [rows, columns, 4] and [2, 3]");
+        }
+        const auto* sides = frame.array.as<int64_t>();
+        cpu::ResizeJob job{pixels.array.as<uint8_t>(), pixels.shape[1],
+                           taps_for(pixels.shape[0], sides, cubic),
+                           taps_for(pixels.shape[1], sides + 3, cubic), nullptr};
+        job.planes = call.output<uint8_t>(0, {3, job.down.outputs(), job.across.outputs()});
+        cpu::host(backend).run(job);
+      };
 }
 
 }  // namespace

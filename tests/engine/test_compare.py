@@ -7,6 +7,7 @@ from scipy.special import softmax
 import ortmetrics as om
 from ortmetrics._engine.evaluation import Evaluation
 from support.models import ALL_METRICS, labelled, parse, passthrough, save, word_tokenizer
+from support.results import assert_alike
 
 DATA = labelled(300)
 X, Y = DATA.values()
@@ -116,15 +117,6 @@ def test_the_candidates_own_files_must_agree_with_the_references(tmp_path):
         om.compare(*viewers, pictures)
 
 
-def leaves(tree, path=()):
-    if not isinstance(tree, dict | list):
-        return {path: tree}
-    found = {}
-    for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
-        found |= leaves(branch, (*path, key))
-    return found
-
-
 def test_one_loop_runs_any_number_of_candidates(device):
     """It reads the data once, and gives what each pair would give alone."""
     others = [candidate(), candidate("Softmax", opset=18), passthrough()]
@@ -137,4 +129,4 @@ def test_one_loop_runs_any_number_of_candidates(device):
     assert results[0] != results[2]
     # CUDA adds in an order that depends on how many sums there are.
     for together, apart in zip(results, alone, strict=True):
-        assert leaves(together.to_dict()) == pytest.approx(leaves(apart.to_dict()), nan_ok=True)
+        assert_alike(together, apart)

@@ -44,6 +44,7 @@ class Request:
     is_run: bool
     chunk_rows: int | None = None
     per_row: Sequence[str] = ()  # further facts
+    fuses: bool = False  # into SumRows, for a graph that only the CPU will run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +73,7 @@ def compile_sums(b: Builder, sides: Sequence[Side], request: Request) -> Compile
         Rows(b, _owned_by((i,), facts), task.status_fact, labels, classes)
         for i in range(len(sides))
     ]
-    summer = Summer(b, task.row_rank, request.weights, request.groups)
+    summer = Summer(b, task.row_rank, request.weights, request.groups, request.fuses)
     for position, (side, rows) in enumerate(zip(sides, all_rows, strict=True)):
         summer.add((position,), _sums(side, request), rows)
         if position > 0:

@@ -79,6 +79,7 @@ def compile_run(
         is_run=True,
         chunk_rows=rows_in_chunk,
         per_row=per_row,
+        fuses=not on_gpu,
     )
     compiled = compile_sums(b, sides, request)
     summed = [_stacked(b, compiled.top_k)] if compiled.top_k else compiled.summed
