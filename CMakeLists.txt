@@ -46,7 +46,9 @@ if(cuda_enabled)
   file(GLOB cuda_sources CONFIGURE_DEPENDS custom_ops/cuda/*.cu)
   target_sources(ortmetrics PRIVATE ${cuda_sources})
   list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
-  target_compile_definitions(ortmetrics PRIVATE OM_CUDA_ARCHITECTURES="${architectures}")
+  # Not for the kernels, which would be compiled again whenever it changed.
+  set_property(SOURCE custom_ops/providers.cc custom_ops/register.cc custom_ops/ops/build_info.cc
+    APPEND PROPERTY COMPILE_DEFINITIONS OM_CUDA_ARCHITECTURES="${architectures}")
   target_compile_options(ortmetrics PRIVATE
     $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Xfatbin=-compress-all>)
 endif()

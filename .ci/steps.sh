@@ -1,8 +1,14 @@
 # The steps of .ci/run.
-headers=$PWD/build/cpu/headers/include
+headers=$PWD/build/editable/headers/include
+cpu_library=$PWD/build/editable/libortmetrics.so  # after cpu_only_wheel
 
 op_tests() {
   python -m pytest -q --numprocesses 2 -k "not cuda" tests/ops "$@"
+}
+
+# The sweeps over shapes test the kernels alone, which no runtime changes.
+binding_tests() {
+  op_tests --ignore-glob '*_shapes.py' "$@"
 }
 
 # Runs a command with another ONNX Runtime wheel ahead of the installed one.
@@ -19,11 +25,12 @@ python_lint() {
   lint-imports
 }
 
+# In the first build's folder, whose CPU kernels need no second compiling. .venv has its own copy.
 cpu_only_wheel() {
   rm -rf build/wheel
-  ORTMETRICS_CUDA=OFF python -m pip wheel --quiet --no-deps --wheel-dir build/wheel -Cbuild-dir=build/cpu .
-  [ "$(nm -D --defined-only --format=just-symbols build/cpu/libortmetrics.so)" = RegisterCustomOps ]
-  ORTMETRICS_LIBRARY=$PWD/build/cpu/libortmetrics.so with_runtime onnxruntime op_tests tests/metrics
+  ORTMETRICS_CUDA=OFF python -m pip wheel --quiet --no-deps --wheel-dir build/wheel -Cbuild-dir=build/editable .
+  [ "$(nm -D --defined-only --format=just-symbols "$cpu_library")" = RegisterCustomOps ]
+  ORTMETRICS_LIBRARY=$cpu_library with_runtime onnxruntime binding_tests tests/metrics
 }
 
 # Installs the wheel, with every extra, into a new environment. Further arguments go to pip.
@@ -42,7 +49,8 @@ producers() {
   environment producers --group producers
   # A library that fails to import would only make its tests skip.
   build/producers/bin/python -c "import catboost, datasets, lightgbm, onnxmltools, timm, transformers, xgboost"
-  package_tests producers
+  # What is left out uses none of them.
+  package_tests producers --ignore tests/results --ignore tests/metrics --ignore tests/graph --ignore tests/cli
 }
 
 lowest_versions() {
@@ -53,7 +61,7 @@ lowest_versions() {
 
 cpp_lint() {
   find custom_ops examples -regex '.*\.\(h\|cc\|cu\|cuh\)' -print0 | xargs -0 clang-format --dry-run --Werror
-  find custom_ops -name '*.cc' -print0 | xargs -0 -n 1 -P 2 clang-tidy --quiet -p build/cpu
+  find custom_ops -name '*.cc' -print0 | xargs -0 -n 1 -P 2 clang-tidy --quiet -p build/editable
   clang-tidy --quiet examples/run_grafted.cc -- -std=c++17 -isystem "$headers/onnxruntime/core/session"
 }
 
@@ -62,14 +70,14 @@ cpp_example() {
   runtime=$(echo "$PWD"/build/runtimes/onnxruntime/onnxruntime/capi/libonnxruntime.so.*)
   ln -sf "$runtime" build/libonnxruntime.so.1
   c++ -std=c++17 -I "$headers/onnxruntime/core/session" examples/run_grafted.cc "$runtime" -o build/run_grafted
-  LD_LIBRARY_PATH=build build/run_grafted build/cpu/libortmetrics.so build/digits-with-metrics.onnx | grep -x "top1: 1/2"
+  LD_LIBRARY_PATH=build build/run_grafted "$cpu_library" build/digits-with-metrics.onnx | grep -x "top1: 1/2"
 }
 
 # All on the one binary that scripts/test built.
 other_runtimes() {
-  with_runtime onnxruntime op_tests
-  with_runtime onnxruntime==1.20.1 op_tests
-  with_runtime onnxruntime-gpu==1.20.2 op_tests
+  for runtime in onnxruntime onnxruntime==1.20.1 onnxruntime-gpu==1.20.2; do
+    with_runtime "$runtime" binding_tests
+  done
   with_runtime onnxruntime-openvino python -m pytest -q tests/runtime/test_providers.py
   { with_runtime onnxruntime==1.19.2 ortmetrics info 2>&1 || true; } | grep "needs ONNX Runtime 1.20 or later"
 }

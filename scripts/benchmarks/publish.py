@@ -66,19 +66,18 @@ def updated(page: str, runs: list[Run]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def chart(runs: list[Run]) -> None:
+def chart(machines: dict[str, dict[str, str]]) -> None:
+    """From the page's own tables, so that it shows every machine that has a scan."""
+    scans = {hardware: tables["scan"] for hardware, tables in machines.items() if "scan" in tables}
     figure = Figure(figsize=(10, 7), layout="constrained")
-    for axes, run in zip(
-        figure.subplots(1, len(runs), sharey=True, squeeze=False)[0], runs, strict=True
-    ):
-        scans = [result for result in run["results"] if result["suite"] == "scan"]
-        names = [result["case"].partition(", k=")[0] for result in scans]
-        axes.barh(
-            names, [100 * result["limit"] / result["ours"] for result in scans], color="#2563eb"
-        )
+    panels = figure.subplots(1, len(scans), sharey=True, squeeze=False)[0]
+    for axes, (hardware, text) in zip(panels, scans.items(), strict=True):
+        rows = [line.strip("| ").split(" | ") for line in text.splitlines()[2:]]
+        names = [case.partition(", k=")[0] for case, _, _ in rows]
+        axes.barh(names, [int(share.removesuffix("%")) for _, _, share in rows], color="#2563eb")
         axes.axvline(100, color="#64748b", linestyle="--", linewidth=1)
         axes.set(xlabel="% of the read limit", xlim=(0, 150), ylim=(len(names) - 0.5, -0.5))
-        axes.set_title(run["hardware"].partition(";")[0].replace(" of ", " of\n"), size=9)
+        axes.set_title(hardware.partition(";")[0].replace(" of ", " of\n"), size=9)
     figure.suptitle("Accuracy, full scan (100% hits)")
     figure.savefig(DOCS / "performance.png", dpi=80)
 
@@ -89,8 +88,7 @@ def main() -> None:
     runs = [json.loads(path.read_text()) for path in parser.parse_args().results]
     page = DOCS / "benchmarks.md"
     page.write_text(updated(page.read_text(encoding="utf-8"), runs), encoding="utf-8")
-    if scanned := [run for run in runs if any(r["suite"] == "scan" for r in run["results"])]:
-        chart(scanned)
+    chart(published(page.read_text(encoding="utf-8")))
 
 
 if __name__ == "__main__":

@@ -324,14 +324,14 @@ class Exported(torch.nn.Module):
 @pytest.mark.parametrize(
     ("model_type", "side", "inputs", "changes", "batch_size"),
     [
-        ("roberta", "right", ["position_ids"], {"max_position_embeddings": 20}, 32),
+        ("roberta", "right", ["position_ids"], {"max_position_embeddings": 20}, None),
         ("bert", "left", ["position_ids"], {}, 1),
-        ("gpt2", "left", ["position_ids"], {}, 32),
+        ("gpt2", "left", ["position_ids"], {}, None),
         ("gpt2", "left", [], {}, 1),
         ("gpt2", "right", [], {"pad_token_id": None}, 1),
         ("gpt2", "right", [], {"pad_token_id": 4}, 1),
         ("gpt2", "right", [], {"pools_last": True}, 1),
-        ("llama", "left", [], {"pools_last": True}, 32),
+        ("llama", "left", [], {"pools_last": True}, None),
     ],
 )
 def test_an_export_scores_each_row_as_transformers_scores_it_alone(
@@ -367,4 +367,4 @@ def test_an_export_scores_each_row_as_transformers_scores_it_alone(
     assert counts(report) == (len(texts), len(texts))
     loss = torch.nn.functional.cross_entropy(logits, logits.argmax(1)).item()
     assert report["nll"].value == pytest.approx(loss, rel=1e-3)
-    assert report.settings["batch_size"] == batch_size
+    assert report.settings.get("batch_size") == batch_size  # none where texts are sorted
