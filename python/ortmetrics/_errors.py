@@ -1,6 +1,7 @@
 """The exceptions that a user's mistake raises."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from itertools import islice
 from typing import Any
@@ -90,6 +91,17 @@ class Interrupted(KeyboardInterrupt):
 
     def __reduce__(self) -> tuple[type["Interrupted"], tuple[Any]]:
         return Interrupted, (self.result,)
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """Ctrl-C comes as `Interrupted` even before there is any result."""
+    try:
+        yield
+    except Interrupted:
+        raise
+    except KeyboardInterrupt:
+        raise Interrupted(None) from None
 
 
 def listing(items: Iterable[object], limit: int = 12) -> str:

@@ -260,7 +260,7 @@ def test_text_columns(tmp_path, sentiment):
         'idx\ttext\tlabel\n0\t" a bad one\t0\n1\tgood\t1\n2\tbad bad so good "\t0\n3\tbad x x x x good good\t0\n',
     )
     report = om.evaluate(sentiment, path, "top1")
-    assert counts(report) == (4, 4) and "1 texts were cut" in str(report)
+    assert counts(report) == (4, 4) and "1 text was cut" in str(report)
 
 
 def test_two_text_columns_are_a_pair_only_by_name_or_option(tmp_path, sentiment):

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from PIL import Image, ImageFile
 
@@ -143,6 +144,32 @@ def test_threads_do_the_work_where_no_process_starts(
     (tmp_path / "python-that-fails").symlink_to("/bin/false")
     monkeypatch.setattr(sys, "executable", str(tmp_path / program))
     assert om.evaluate(MODEL, folder, "nll", preprocessing=STEPS, scores="logits") == expected
+
+
+def test_ctrl_c_as_workers_start_leaves_none(folder, in_processes, monkeypatch):
+    start, started = workers._start, []
+
+    def interrupted_start(shared_file):
+        started.append(process := start(shared_file))
+        if len(started) == 1:
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.2)
+        return process
+
+    monkeypatch.setattr(workers, "_start", interrupted_start)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(om.Interrupted):
+            om.evaluate(MODEL, folder, "top1", preprocessing=STEPS)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert started and all(process.returncode is not None for process in started)
+
+
+def test_bytes_that_are_no_image_are_named():
+    data = pa.table({"image": [{"bytes": b"text", "path": "cat.jpg"}], "label": [0]})
+    with pytest.raises(om.DataError, match="cannot read 'cat.jpg': it is damaged, or none of BMP"):
+        om.evaluate(MODEL, data, "top1", preprocessing=STEPS)
 
 
 @pytest.fixture

@@ -109,3 +109,39 @@ def test_a_partial_result_is_of_the_first_samples(model, tmp_path, monkeypatch):
     partial = interrupt.value.result
     assert partial.run.samples == 128 + 256 and partial.to_dict()["sums"] == expected[0]
     assert parquet.read_table(tmp_path / "partial.parquet").to_pydict() == expected[3]
+
+
+def test_a_partial_result_has_notes_on_its_own_samples(model, monkeypatch):
+    texts = ["w1"] * 1000
+    texts[5] = texts[130] = texts[500] = "w1 " * 300
+    make, rows = BatchMaker.make, []
+
+    def interrupt_in_the_second_window(maker, parcel):
+        if len(rows) > 128:
+            raise KeyboardInterrupt
+        rows.extend(parcel.numbers)
+        return make(maker, parcel)
+
+    monkeypatch.setattr(BatchMaker, "make", interrupt_in_the_second_window)
+    with pytest.raises(om.Interrupted) as interrupt:
+        om.evaluate(model, {"text": texts, "label": [0] * 1000}, "top1", device="cpu")
+    partial = interrupt.value.result
+    assert (partial.run.samples, partial.notes) == (128, ["1 text was cut to 200 tokens"])
+
+
+def test_a_row_that_fails_the_model_is_named(model):
+    ids = [row + 2 for row in IDS]
+    ids[555] = np.append(ids[555], 99)
+    with pytest.raises(om.ModelError, match="row 555: the model failed.*Gather"):
+        om.evaluate(model, pa.table({"input_ids": ids, "label": DATA["label"]}), device="cpu")
+
+
+@pytest.mark.parametrize("models", [1, 2])
+def test_ctrl_c_before_any_result(model, models):
+    def data():
+        raise KeyboardInterrupt
+        yield
+
+    with pytest.raises(om.Interrupted) as interrupt:
+        (om.evaluate if models == 1 else om.compare)(*[model] * models, data())
+    assert interrupt.value.result is None

@@ -74,7 +74,7 @@ def test_only_texts_over_the_limit_are_cut(tmp_path, side, kept):
     path = classifier(tmp_path, truncation_side=side, model_max_length=3, pad_token="[UNK]")
     feeds, notes = encoded(path, ["a b c", "a b", ""])
     assert feeds["input_ids"] == [[5, *kept], [5, 2, 3], [5, 1, 1]]
-    assert notes == ["1 texts were cut to 3 tokens"]
+    assert notes == ["1 text was cut to 3 tokens"]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 from ortmetrics._calls.keywords import with_options
 from ortmetrics._engine.evaluation import Evaluation
 from ortmetrics._engine.options import RunOptions
+from ortmetrics._errors import interruptible
 from ortmetrics._graph.model_files import Model
 from ortmetrics._options import checked
 from ortmetrics._results.comparison import Comparison
@@ -45,6 +46,6 @@ def compare(
         (0.0, [])
     """
     given = checked(RunOptions, options)
-    return Evaluation([reference, candidate], metrics, given, require_labels=require_labels).run(
-        data
-    )
+    with interruptible():
+        pair = Evaluation([reference, candidate], metrics, given, require_labels=require_labels)
+        return pair.run(data)

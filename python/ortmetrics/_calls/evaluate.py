@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from ortmetrics._calls.keywords import with_options
 from ortmetrics._engine.evaluation import Evaluation
 from ortmetrics._engine.options import RunOptions
-from ortmetrics._errors import OptionError
+from ortmetrics._errors import OptionError, interruptible
 from ortmetrics._graph.model_files import Model
 from ortmetrics._options import PathLike, checked
 from ortmetrics._read_files import planning
@@ -54,8 +54,9 @@ def evaluate(
 
         if per_sample:
             raise OptionError("per_sample is not available for a Ray dataset")
-        return evaluate_on_ray(model, data, metrics, given, details, workers)
+        with interruptible():
+            return evaluate_on_ray(model, data, metrics, given, details, workers)
     if workers is not None:
         raise OptionError("workers applies only to a Ray dataset")
-    with planning([Path(per_sample)] if per_sample else []):
+    with interruptible(), planning([Path(per_sample)] if per_sample else []):
         return Evaluation([model], metrics, given, details).run(data, per_sample)

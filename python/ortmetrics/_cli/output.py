@@ -38,6 +38,7 @@ def result_of(
             result = run()
         except Interrupted as interrupt:
             if (result := interrupt.result) is None:
+                say("Interrupted before there was a result, so nothing was written")
                 raise
         stop.is_saving = True
     return result

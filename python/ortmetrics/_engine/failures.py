@@ -1,13 +1,14 @@
 """Turns a batch that failed into an error that names the row and the cause."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ortmetrics._data.batches import Batch
 from ortmetrics._data.description import Description
+from ortmetrics._data.halves import halves
 from ortmetrics._data.text.decoder import LAST_POSITION_ONLY
 from ortmetrics._engine.blocks import Block
 from ortmetrics._engine.chunks import ROW_CHECK
@@ -41,7 +42,11 @@ def raise_if_poisoned(blocks: Sequence[Block], outputs: Sequence[Any]) -> None:
 
 
 @contextlib.contextmanager
-def explaining(batch: Batch, model: Description, is_text: bool) -> Iterator[None]:
+def explaining(
+    batch: Batch, models: Sequence[Description], is_text: bool, run: Callable[[Batch], None]
+) -> Iterator[None]:
+    """`run` may be tried on parts of a batch that has failed."""
+    model = models[0]
     try:
         yield
     except _BadLabel:
@@ -49,7 +54,23 @@ def explaining(batch: Batch, model: Description, is_text: bool) -> Iterator[None
     except _BadConfidence:
         raise batch.parcel.error(_BAD_CONFIDENCE) from None
     except RunFailure as failure:
+        # Sorted rows come from all over their window, so their range would say little.
+        if batch.parcel.places is not None and not refusal_in(str(failure)):
+            batch = _least_failing_part(batch, models, run)
         raise _explained(str(failure), batch, model, is_text) from None
+
+
+def _least_failing_part(
+    batch: Batch, models: Sequence[Description], run: Callable[[Batch], None]
+) -> Batch:
+    for half in halves(batch, models) if len(batch.parcel) > 1 else ():
+        try:
+            run(half)
+        except RunFailure:
+            return _least_failing_part(half, models, run)
+        except (_BadLabel, _BadConfidence):
+            continue
+    return batch
 
 
 def _explained(message: str, batch: Batch, model: Description, is_text: bool) -> Error:

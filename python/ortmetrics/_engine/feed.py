@@ -82,6 +82,7 @@ class Feed:
         )
         self._notes: list[str] = []
         self.samples = 0  # that are scored, in whole windows
+        self._scored_notes: list[str] = []  # on those samples, as later ones are read already
         try:
             self.first = self.maker.make(next(self._parcels))
             for candidate in self.descriptions[1:]:
@@ -114,7 +115,7 @@ class Feed:
 
     @property
     def notes(self) -> list[str]:
-        notes = [*self.stream.notes, *self.maker.notes, *self._notes]
+        notes = [*self.stream.notes, *self._scored_notes, *self._notes]
         if self._interaction:
             effect = f"a sample's scores depend on the others in its batch of {self._size}"
             if self._size == 1:
@@ -128,13 +129,13 @@ class Feed:
         may_split = not (self._size or self._batch_matters)
         halving = Halving(score, self.descriptions, self._notes)
 
-        def step(batch: Batch) -> None:
+        def step(batch: Batch, notes: list[str]) -> None:
             nonlocal shown, scored
-            with explaining(batch, self.description, self.stream.is_text):
+            with explaining(batch, self.descriptions, self.stream.is_text, score):
                 (halving if may_split else score)(batch)
             scored += len(batch.parcel)
             if batch.parcel.ends_window:
-                self.samples = scored
+                self.samples, self._scored_notes = scored, notes
             if show and time.monotonic() - shown > _PROGRESS_SECONDS:
                 shown = time.monotonic()
                 show(batch.parcel.progress and batch.parcel.progress[1], scored, running_value())
@@ -144,17 +145,16 @@ class Feed:
             worker = ThreadPoolExecutor(1, "ortmetrics")
             try:
                 for batch in itertools.chain([self.first], map(self.maker.make, self._parcels)):
-                    pending.append(worker.submit(step, batch))
+                    pending.append(worker.submit(step, batch, self.maker.notes))
                     # GPU tensors are not copied, so a source that may refill them has to wait.
                     shared = self.stream.reuses_memory and any(
                         map(is_on_gpu, batch.parcel.columns.values())
                     )
-                    while len(pending) > (0 if shared else 1):
-                        pending.popleft().result()
-                while pending:
-                    pending.popleft().result()
+                    _finish(pending, left=0 if shared else 1)
+                _finish(pending, left=0)
             except KeyboardInterrupt:
                 worker.shutdown()  # the batches already read still count
+                _finish(pending, left=0)  # and so do their errors
                 raise
             finally:
                 worker.shutdown(cancel_futures=True)
@@ -167,3 +167,9 @@ class Feed:
                 f"batch_size is {given}, but has no effect: the model's batch is frozen at {frozen}"
             )
         return frozen or given or (1 if self._interaction else None)
+
+
+def _finish(pending: deque[Future[None]], left: int) -> None:
+    while len(pending) > left:
+        pending[0].result()
+        pending.popleft()

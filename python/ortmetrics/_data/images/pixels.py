@@ -111,8 +111,10 @@ class Pixels:
         return _stacked(parcel, [place if image is None else image for place, image in pairs])
 
     def _name_of(self, parcel: Parcel, row: int) -> str:
-        cell = self._cells(parcel)[row]
-        return repr(str(cell)) if isinstance(cell, Path) else "the image"
+        cell, given = self._cells(parcel)[row], parcel.columns[self._columns[0]][row]
+        if isinstance(cell, Path):
+            return repr(str(cell))
+        return repr(given["path"]) if isinstance(given, dict) and given.get("path") else "the image"
 
 
 class NumericPixels(Pixels):

@@ -23,7 +23,10 @@ def opened(source: Any) -> contextlib.AbstractContextManager[Any]:
     if not isinstance(source, bytes | Path):
         return contextlib.nullcontext(source)
     file = io.BytesIO(source) if isinstance(source, bytes) else source
-    return pillow().open(file, formats=_FORMATS)
+    try:
+        return pillow().open(file, formats=_FORMATS)
+    except pillow().UnidentifiedImageError:
+        raise ValueError(f"it is damaged, or none of {', '.join(_FORMATS)}") from None
 
 
 def eight_bit(image: Any, channels: int, white_background: bool, is_ours: bool) -> Any:

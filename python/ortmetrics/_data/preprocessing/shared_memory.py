@@ -19,12 +19,11 @@ class SharedMemory:
     def __init__(self) -> None:
         # Unlike /dev/shm, which is 64 MB in a container. Some builds of Python lack it in `os`.
         self.descriptor = ctypes.CDLL(None).memfd_create(b"ortmetrics", _CLOSE_ON_EXEC)
-        try:
-            os.ftruncate(self.descriptor, _BYTES)
-            self._bytes = mmap.mmap(self.descriptor, _BYTES)
-        except OSError:
-            os.close(self.descriptor)
-            raise
+        if self.descriptor < 0:
+            raise OSError("the system gives no shared memory")
+        self._close_descriptor = weakref.finalize(self, os.close, self.descriptor)
+        os.ftruncate(self.descriptor, _BYTES)
+        self._bytes = mmap.mmap(self.descriptor, _BYTES)
         self._used = 0
         self._free: dict[int, list[int]] = collections.defaultdict(list)  # offsets, by size
 
@@ -48,5 +47,5 @@ class SharedMemory:
 
     def close(self) -> None:
         """The arrays stay valid, and the last of them frees the memory."""
-        os.close(self.descriptor)
+        self._close_descriptor()
         del self._bytes

@@ -11,6 +11,7 @@ import queue
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -36,34 +37,36 @@ class Workers:
     def __init__(self, preparer: Preparer, count: int) -> None:
         """Raises OSError if there is no shared memory."""
         self.memory = SharedMemory()
-        self._idle: queue.SimpleQueue[_Worker | None] = queue.SimpleQueue()
-        self._all: list[_Worker] = []
-        with contextlib.suppress(OSError):  # as where a container allows no more processes
-            for _ in range(count if _is_python(sys.executable) else 0):
-                self._all.append(_Worker(preparer, self.memory))
-        for position in range(count):
-            self._idle.put(self._all[position] if position < len(self._all) else None)
+        self._all = [_Worker(preparer, self.memory) for _ in range(count)]
+        # The last one in is the first out, so that no more start than are needed.
+        self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
+        for each in self._all:
+            self._idle.put(each)
 
     def fill(self, places: NDArray[Any], sources: list[bytes | Path]) -> list[Outcome] | None:
-        """Of up to 256 images, from any thread. None if its worker could not start."""
+        """Of up to 256 images. None if its worker could not start.
+
+        Not for the main thread, where Ctrl-C could lose a process as it starts.
+        """
         chosen = self._idle.get()
         try:
-            if not (chosen and chosen.has_started()):
+            if not chosen.has_started():
                 return None
             return chosen.ask(Request(sources, places.shape[1:], self.memory.offset_of(places)))
         finally:
             self._idle.put(chosen)
 
     def kill(self) -> None:
-        """Calls of `fill` then return at once."""
+        """Calls of `fill` then end soon."""
         for each in self._all:
-            each.process.kill()
+            each.kill()
 
     def close(self) -> None:
-        """After `kill`, once those calls have returned."""
+        """After `kill`, once those calls have ended."""
         for each in self._all:
-            with contextlib.suppress(OSError), each.process:  # closes its pipes, and waits
-                pass
+            if each.process:
+                with contextlib.suppress(OSError), each.process:  # closes its pipes, and waits
+                    pass
         self.memory.close()
 
 
@@ -79,23 +82,25 @@ class _Worker:
             pillow().MAX_IMAGE_PIXELS,
             pillow("ImageFile").LOAD_TRUNCATED_IMAGES,
         )
-        path = os.pathsep.join(map(str, sys.path))
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-Wignore", "-c", f"import {worker.__name__} as w; w.serve()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            pass_fds=[memory.descriptor],
-            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": path},
-            start_new_session=True,  # Ctrl-C is the parent's to handle
-        )
-        self._has_started: bool | None = None
+        self.process: subprocess.Popen[bytes] | None = None
+        self._starting = threading.Lock()
+        self._has_started: bool | None = None if _is_python(sys.executable) else False
         self._death: str | None = None
 
     def has_started(self) -> bool:
+        # An OSError comes where a container allows no more processes.
+        with self._starting, contextlib.suppress(OSError):
+            if self._has_started is None and not self._death:
+                self.process = _start(self._setup.shared_file)
         if self._has_started is None:
-            self._has_started = self._exchange(self._setup) is not None
-        return self._has_started
+            self._has_started = bool(self.process) and self._exchange(self._setup) is not None
+        return self._has_started or bool(self._death)
+
+    def kill(self) -> None:
+        with self._starting:
+            self._death = "the run has ended"
+            if self.process:
+                self.process.kill()
 
     def ask(self, request: Request) -> list[Outcome]:
         """If the worker dies, the last outcome is for the image that it had come to."""
@@ -104,6 +109,7 @@ class _Worker:
         self._position[0] = 0
         if (outcomes := self._exchange(request)) is not None:
             return outcomes
+        assert self.process
         status, position = self.process.wait(), int(self._position[0])
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         name = _name_of(request.sources[position])
@@ -111,7 +117,7 @@ class _Worker:
         return [None] * position + [self._death]
 
     def _exchange(self, message: Setup | Request) -> list[Outcome] | None:
-        assert self.process.stdin and self.process.stdout
+        assert self.process and self.process.stdin and self.process.stdout
         try:
             pickle.dump(message, self.process.stdin, pickle.HIGHEST_PROTOCOL)
             self.process.stdin.flush()
@@ -119,6 +125,18 @@ class _Worker:
         except _BROKEN:
             self.process.kill()
             return None
+
+
+def _start(shared_file: int) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-Wignore", "-c", f"import {worker.__name__} as w; w.serve()"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        pass_fds=[shared_file],
+        env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        start_new_session=True,  # Ctrl-C is the parent's to handle
+    )
 
 
 def _name_of(source: bytes | Path) -> str:

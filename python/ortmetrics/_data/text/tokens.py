@@ -55,14 +55,18 @@ class TextEncoder:
     def notes(self) -> list[str]:
         if not self._truncated:
             return []
-        return [f"{self._truncated:,} texts were cut to {self._longest} tokens"]
+        texts = "1 text was" if self._truncated == 1 else f"{self._truncated:,} texts were"
+        return [f"{texts} cut to {self._longest} tokens"]
 
     def start(self, parcel: Parcel) -> Parcel:
         """Tokenizes its texts, for `encode` to pad."""
-        return parcel.with_prepared(self, self._encodings(parcel))
+        encodings, were_cut = self._encodings(parcel)
+        return parcel.with_prepared(self, encodings).with_prepared((self, "cut"), were_cut)
 
     def encode(self, parcel: Parcel) -> dict[str, NDArray[Any]]:
-        encodings = (parcel if self in parcel.prepared else self.start(parcel)).prepared[self]
+        prepared = (parcel if self in parcel.prepared else self.start(parcel)).prepared
+        encodings = prepared[self]
+        self._truncated += sum(prepared[self, "cut"][: len(parcel) - parcel.padding])
         ids = [encoding.ids for encoding in encodings]
         padding = Padding(self._model, [len(row) for row in ids], self._length)
         if self._files.passes_type_ids:
@@ -75,19 +79,20 @@ class TextEncoder:
             "token_type_ids": type_ids,
         }
 
-    def _encodings(self, parcel: Parcel) -> list[Any]:
+    def _encodings(self, parcel: Parcel) -> tuple[list[Any], list[bool]]:
+        """And whether each text was cut."""
         columns = [texts_in(parcel, name) for name in self.columns]
         texts = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
         if self._longest is None:
-            return self._tokenizer.encode(texts)
+            return self._tokenizer.encode(texts), [False] * len(texts)
         # The library does not tell which texts it cut, so it is first allowed one token more.
         encodings = self._tokenizer.encode(texts, self._longest + 1)
-        long_rows = [row for row, found in enumerate(encodings) if len(found) > self._longest]
+        were_cut = [len(found) > self._longest for found in encodings]
+        long_rows = [row for row, was_cut in enumerate(were_cut) if was_cut]
         shortened = self._tokenizer.encode([texts[row] for row in long_rows], self._longest)
         for row, encoding in zip(long_rows, shortened, strict=True):
             encodings[row] = encoding
-        self._truncated += sum(row < len(parcel) - parcel.padding for row in long_rows)
-        return encodings
+        return encodings, were_cut
 
 
 def padding_settings(model: Description) -> dict[str, Any]:
