@@ -1,6 +1,11 @@
 # The steps of .ci/run.
 headers=$PWD/build/editable/headers/include
-cpu_library=$PWD/build/editable/libortmetrics.so  # after cpu_only_wheel
+cpu_library=$PWD/build/cpu/libortmetrics.so
+
+# Installs Debian's package, the second argument, unless the program is there.
+require() {
+  command -v "$1" >/dev/null || { apt-get update -qq && apt-get install -y -qq "$2"; }
+}
 
 op_tests() {
   python -m pytest -q --numprocesses 2 -k "not cuda" tests/ops "$@"
@@ -25,10 +30,10 @@ python_lint() {
   lint-imports
 }
 
-# In the first build's folder, whose CPU kernels need no second compiling. .venv has its own copy.
 cpu_only_wheel() {
   rm -rf build/wheel
-  ORTMETRICS_CUDA=OFF python -m pip wheel --quiet --no-deps --wheel-dir build/wheel -Cbuild-dir=build/editable .
+  ORTMETRICS_CUDA=OFF ORTMETRICS_HEADERS=$headers \
+    python -m pip wheel --quiet --no-deps --wheel-dir build/wheel -Cbuild-dir=build/cpu .
   [ "$(nm -D --defined-only --format=just-symbols "$cpu_library")" = RegisterCustomOps ]
   ORTMETRICS_LIBRARY=$cpu_library with_runtime onnxruntime binding_tests tests/metrics
 }
@@ -61,7 +66,7 @@ lowest_versions() {
 
 cpp_lint() {
   find custom_ops examples -regex '.*\.\(h\|cc\|cu\|cuh\)' -print0 | xargs -0 clang-format --dry-run --Werror
-  find custom_ops -name '*.cc' -print0 | xargs -0 -n 1 -P 2 clang-tidy --quiet -p build/editable
+  find custom_ops -name '*.cc' -print0 | xargs -0 -n 1 -P 2 clang-tidy --quiet -p build/cpu
   clang-tidy --quiet examples/run_grafted.cc -- -std=c++17 -isystem "$headers/onnxruntime/core/session"
 }
 
@@ -93,10 +98,7 @@ sanitizers() {
 }
 
 aarch64() {
-  if ! command -v aarch64-linux-gnu-g++ >/dev/null; then
-    apt-get update -qq
-    apt-get install -y -qq g++-aarch64-linux-gnu
-  fi
+  require aarch64-linux-gnu-g++ g++-aarch64-linux-gnu
   cmake -S . -B build/aarch64 -G Ninja -DORTMETRICS_CUDA=OFF -DORTMETRICS_HEADERS="$headers" \
     -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
   cmake --build build/aarch64
