@@ -50,7 +50,7 @@ class DivergenceBlock {
 
   void finish(Tally& /*tally*/) const {
     const int rows = rows_;
-    if (job_.agree) {
+    if (job_.agree != nullptr) {
       bool* HWY_RESTRICT const agree = job_.agree + first_row_;
       for (int i = 0; i < rows; ++i) agree[i] = divergences_[i].agree();
     }

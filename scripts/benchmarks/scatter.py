@@ -14,6 +14,7 @@ from benchmarks.timing import Bench, Result, declare
 CASES = [
     (2**20, 64, 100_000, False, True),
     (2**20, 64, 100_000, True, True),
+    (400_009, 48, 30_011, False, True),
     (2**24, None, 1000, False, True),
     (2**24, None, 1000, True, True),
     (2**24, None, 2**22, False, True),
