@@ -62,6 +62,29 @@ def test_left_padding_keeps_the_last_token_last(tmp_path, column, batch_size):
     assert counts(report) == (3, 3)
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"input_ids": [[3], [3, 3, 3, 3, 2], [3, 3, 3, 2]]},
+        {
+            "input_ids": [[3, 0, 0, 0, 0], [3, 3, 3, 3, 2], [3, 3, 3, 2, 0]],
+            "attention_mask": [[1, 0, 0, 0, 0], [1, 1, 1, 1, 1], [1, 1, 1, 1, 0]],
+        },
+    ],
+    ids=["lists", "padded"],
+)
+def test_more_ids_than_positions_are_refused(tmp_path, columns):
+    data = pa.table({**columns, "label": [1, 1, 1]})
+    config = {"model_type": "bert", "max_position_embeddings": 4}
+    path = classifier(tmp_path, config=config)
+    with pytest.raises(om.DataError, match=r"row 1: there are 5 token ids, .* at most 4"):
+        om.evaluate(path, data)
+    assert counts(om.evaluate(path, data.take([0, 2]))) == (2, 2)
+
+    rotary = classifier(tmp_path, config=config | {"model_type": "modernbert"})
+    assert counts(om.evaluate(rotary, data)) == (3, 3)
+
+
 def test_the_report_states_the_sides(tmp_path):
     path = classifier(tmp_path, padding_side="left", truncation_side="left", model_max_length=2)
     report = om.evaluate(path, pa.table({"text": ["a a b"], "label": [1]}))

@@ -257,6 +257,16 @@ def same(first, second):
     return bool((first - second).abs().max() <= 1e-5 * first.abs().max())
 
 
+def assert_ends_where_we_say(model, description):
+    longest = model_types.context_length(description)
+    output_of(model, [5] * longest)
+    if model_types.has_position_table(description):
+        with pytest.raises((IndexError, RuntimeError)):
+            output_of(model, [5] * (longest + 1))
+    else:
+        output_of(model, [5] * (longest + 1))
+
+
 def positions_for(row, description):
     ids = np.array([row])
     spec = Input("position_ids", np.dtype(np.int64), ("B", "T"))
@@ -274,11 +284,21 @@ def test_the_positions_and_length_of_each_encoder(tmp_path, model_type):
         given = output_of(model, row, position_ids=positions_for(row, description))
         assert same(output_of(model, row), given)
 
-    longest = model_types.context_length(description)
-    output_of(model, [5] * longest)
-    if model_type != "modernbert":  # its positions are rotary, and have no end
-        with pytest.raises((IndexError, RuntimeError)):
-            output_of(model, [5] * (longest + 1))
+    assert_ends_where_we_say(model, description)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "changes"),
+    [
+        *((name, {}) for name in [*sorted(model_types.ABSOLUTE_DECODERS), "opt", "llama", "qwen2"]),
+        ("deberta-v2", {"position_biased_input": False, "relative_attention": True}),
+        ("esm", {"position_embedding_type": "rotary"}),
+    ],
+)
+def test_which_models_run_out_of_positions(tmp_path, model_type, changes):
+    model = tiny(model_type, "AutoModel", max_position_embeddings=20, **changes)
+    model.config.save_pretrained(tmp_path)
+    assert_ends_where_we_say(model, subject_in(tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from ortmetrics._data.text.tokens import (
     TextEncoder,
     padded_ids,
     padding_settings,
+    refuse_long_rows,
     refuse_padded_ids,
 )
 from ortmetrics._data.values import Numbers, as_text, holds_lists, stacked
@@ -165,6 +166,9 @@ class InputReader:
         for name, names in self._sources.items():
             if name not in self.pixels:
                 self._count_missing(parcel, parcel.columns[names[0]], feeds[name])
+        if self._tokens:
+            mask = feeds.get("attention_mask", self.layout)
+            refuse_long_rows(self._context, parcel, feeds[self._tokens.name], mask)
         for name in specs.keys() - feeds.keys():
             assert self._tokens
             shape = tuple(feeds[self._tokens.name].shape)

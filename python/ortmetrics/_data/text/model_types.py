@@ -152,3 +152,14 @@ def context_length(model: Description) -> int | None:
         return model.files.genai_config.get("context_length")
     padding = padding_position(model)
     return length if padding is None else length - padding - 1
+
+
+def has_position_table(model: Description) -> bool:
+    """Such a model has no embedding for a token past its context length."""
+    name, config = type_of(model), model.files.config
+    if config.get("position_embedding_type", "absolute") != "absolute":
+        return False
+    if not config.get("position_biased_input", True):  # DeBERTa's switch for its table
+        return False
+    is_encoder_type = name in COUNT_AFTER_PAD_ID or name in FIRST_POSITIONS
+    return (is_encoder_type and name != "modernbert") or name in ABSOLUTE_DECODERS or name == "opt"

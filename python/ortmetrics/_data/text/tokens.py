@@ -10,10 +10,11 @@ from ortmetrics._data.description import Description
 from ortmetrics._data.parcels import Parcel
 from ortmetrics._data.text import decoder
 from ortmetrics._data.text.columns import choose_text_columns, texts_in
-from ortmetrics._data.text.model_types import context_length
+from ortmetrics._data.text.model_types import context_length, has_position_table
 from ortmetrics._data.text.padding import Padding, notices_padding, padding_side
 from ortmetrics._data.text.tokenizer import Tokenizer
 from ortmetrics._data.text.tokenizer_files import tokenizer_files, tokenizer_settings
+from ortmetrics._runtime.arrays import Column, on_host
 
 
 def padding_changes_results(model: Description) -> bool:
@@ -137,6 +138,21 @@ def refuse_padded_ids(model: Description, parcel: Parcel, rows: NDArray[Any]) ->
         if padding in (list(ids[:2]), list(ids[-2:])):
             raise parcel.error(
                 "the token ids seem to be padded already; give their attention_mask as a column",
+                row,
+            )
+
+
+def refuse_long_rows(model: Description, parcel: Parcel, ids: Column, mask: Column | None) -> None:
+    """On CUDA, a position past the model's table would silently embed as zeros."""
+    longest = context_length(model)
+    if not longest or ids.ndim != 2 or ids.shape[1] <= longest or not has_position_table(model):
+        return
+    is_token = np.ones(ids.shape, bool) if mask is None else on_host(mask) != 0
+    for row, count in enumerate(is_token.sum(1)):
+        if count > longest:
+            raise parcel.error(
+                f"there are {count} token ids, and the model takes at most {longest}; "
+                "tokenize with truncation",
                 row,
             )
 
