@@ -87,10 +87,18 @@ other_runtimes() {
   { with_runtime onnxruntime==1.19.2 ortmetrics info 2>&1 || true; } | grep "needs ONNX Runtime 1.20 or later"
 }
 
-sanitizers() {
+# One file takes minutes on one core, so it compiles in the time that the other steps leave idle.
+start_sanitized_build() {
   cmake -S . -B build/sanitized -G Ninja -DORTMETRICS_CUDA=OFF -DORTMETRICS_HEADERS="$headers" \
     -DORTMETRICS_SANITIZE=address,undefined
-  cmake --build build/sanitized
+  nice -n 19 ninja -C build/sanitized >build/sanitized.log 2>&1 &
+  sanitized_build=$!
+  trap 'kill "$sanitized_build" 2>/dev/null || true' EXIT
+}
+
+sanitizers() {
+  wait "$sanitized_build" || { cat build/sanitized.log && false; }
+  trap - EXIT
   # Python itself leaks at exit, and a memory cap leaves no room for shadow memory.
   ORTMETRICS_LIBRARY=$PWD/build/sanitized/libortmetrics.so ASAN_OPTIONS=detect_leaks=0 \
     LD_PRELOAD="$(c++ -print-file-name=libasan.so) $(c++ -print-file-name=libstdc++.so)" \
