@@ -9,6 +9,7 @@ from sklearn import (
     calibration,
     cluster,
     datasets,
+    dummy,
     ensemble,
     linear_model,
     metrics,
@@ -45,6 +46,8 @@ VARIANTS = [
     ensemble.BaggingClassifier(LOGISTIC),
     calibration.CalibratedClassifierCV(svm.SVC(), cv=2),
     calibration.CalibratedClassifierCV(method="isotonic", cv=2),
+    calibration.CalibratedClassifierCV(svm.SVC(), method="isotonic", cv=2, ensemble=False),
+    dummy.DummyClassifier(strategy="constant", constant=1),
     linear_model.SGDClassifier(loss="log_loss"),
     linear_model.SGDClassifier(loss="modified_huber"),
     linear_model.RidgeClassifier(),
@@ -111,6 +114,16 @@ def test_class_ids_and_output_forms(estimator, ids, zipmap):
     )
     probabilities = estimator.predict_proba(x) if hasattr(estimator, "predict_proba") else None
     report = assert_scores_as_its_label(model, x, y, probabilities)
+    assert report["top1"].value == estimator.score(x, y)
+
+
+@pytest.mark.parametrize("zipmap", [True, False])
+@pytest.mark.parametrize("ids", [[3, 7, 20], ["ant", "bee", "cow"], [-1, 1]], ids=str)
+def test_a_baseline_that_ignores_its_features(ids, zipmap):
+    x, y = data_set(ids)
+    estimator = fitted(dummy.DummyClassifier(), x, y)
+    model = skl2onnx.to_onnx(estimator, x[:1], options={"zipmap": zipmap})
+    report = assert_scores_as_its_label(model, x, y, estimator.predict_proba(x))
     assert report["top1"].value == estimator.score(x, y)
 
 

@@ -87,6 +87,24 @@ def listed_classes(graph: ir.Graph) -> list[Any] | None:
     return lists[0] if len(lists) == 1 else None
 
 
+def baseline_classes(label: ir.Value) -> list[Any] | None:
+    """Those of a DummyClassifier, which looks up the same position for every row."""
+    lookup = lineage.source_of(label).producer()
+    if lookup is None or lookup.op_type != "ArrayFeatureExtractor":
+        return None
+    table, positions = lineage.constant_of(lookup.inputs[0]), lookup.inputs[1]
+    if table is None or positions is None or not repeats_a_constant(positions):
+        return None
+    return decoded(table.ravel().tolist())
+
+
+def repeats_a_constant(value: ir.Value) -> bool:
+    node = lineage.source_of(value).producer()
+    if node is None or node.op_type != "Tile":
+        return False
+    return lineage.constant_of(node.inputs[0]) is not None
+
+
 def decoded(items: Iterable[Any]) -> list[Any]:
     return [item.decode() if isinstance(item, bytes) else item for item in items]
 
@@ -106,7 +124,7 @@ def _holds_margins(value: ir.Value) -> bool:
                 return True
         elif node.op_type in _UNBOUNDED or _is_vote(node):
             return True
-        elif node.op_type not in _BOUNDING and node.op_type != "Shape":
+        elif node.op_type not in _BOUNDING | {"Shape"} and not _clips(node):
             sources = [source for source in node.inputs if source and source not in seen]
             seen.update(sources)
             waiting += sources
@@ -114,9 +132,23 @@ def _holds_margins(value: ir.Value) -> bool:
 
 
 def _is_vote(node: ir.Node) -> bool:
-    """One member's pick, as a score for each class."""
-    condition = node.inputs[0].producer() if node.op_type == "Where" and node.inputs[0] else None
-    return condition is not None and condition.op_type == "Equal"
+    """One member's pick, as a fixed score for each class."""
+    if node.op_type != "Where" or _maker(node.inputs[0]) != "Equal":
+        return False
+    for branch in node.inputs[1:]:
+        if _maker(branch) != "ConstantOfShape" and lineage.constant_of(branch) is None:
+            return False
+    return True
+
+
+def _clips(node: ir.Node) -> bool:
+    """A Clip that is spelled out, as isotonic calibration starts."""
+    return node.op_type == "Min" and _maker(node.inputs[0]) == "Max"
+
+
+def _maker(value: ir.Value | None) -> str | None:
+    node = value.producer() if value else None
+    return node.op_type if node else None
 
 
 def _gives_probabilities(node: ir.Node) -> bool:

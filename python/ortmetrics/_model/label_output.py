@@ -68,6 +68,7 @@ class LabelOutput:
         node = self.decider
         if self.evidence is None:
             listed = classical.listed_classes(node.graph) if node.graph else None
+            listed = listed or classical.baseline_classes(self.output)
             if listed or self.decision.dtype == ir.DataType.STRING:
                 return listed
         elif node.op_type in classical.CLASSIFIERS:
@@ -94,6 +95,8 @@ class LabelOutput:
     def belongs_to(self, scores: ir.Value) -> bool:
         """False for the label of another head, and for scores from deep inside the model."""
         start = lineage.before_softmax(scores)
+        if classical.baseline_classes(self.output):  # neither is computed from the other
+            return classical.repeats_a_constant(start)
         if self.evidence is not None and lineage.depends_on(
             scores, lineage.before_softmax(self.evidence)
         ):
