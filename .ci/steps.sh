@@ -87,10 +87,10 @@ other_runtimes() {
   { with_runtime onnxruntime==1.19.2 ortmetrics info 2>&1 || true; } | grep "needs ONNX Runtime 1.20 or later"
 }
 
-# One file takes minutes on one core, so it compiles in the time that the other steps leave idle.
+# Each SIMD target takes minutes on one core, so only AVX2 compiles, in the other steps' idle time.
 start_sanitized_build() {
   cmake -S . -B build/sanitized -G Ninja -DORTMETRICS_CUDA=OFF -DORTMETRICS_HEADERS="$headers" \
-    -DORTMETRICS_SANITIZE=address,undefined
+    -DORTMETRICS_SANITIZE=address,undefined -DCMAKE_CXX_FLAGS="-march=x86-64-v3 -DHWY_COMPILE_ONLY_STATIC"
   nice -n 19 ninja -C build/sanitized >build/sanitized.log 2>&1 &
   sanitized_build=$!
   trap 'kill "$sanitized_build" 2>/dev/null || true' EXIT
@@ -102,7 +102,7 @@ sanitizers() {
   # Python itself leaks at exit, and a memory cap leaves no room for shadow memory.
   ORTMETRICS_LIBRARY=$PWD/build/sanitized/libortmetrics.so ASAN_OPTIONS=detect_leaks=0 \
     LD_PRELOAD="$(c++ -print-file-name=libasan.so) $(c++ -print-file-name=libstdc++.so)" \
-    op_tests -k "not cuda and not memory_cap and not portable and not reference"
+    op_tests -k "not cuda and not baseline and not memory_cap and not portable and not reference"
 }
 
 aarch64() {

@@ -17,6 +17,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# The hub's HTTP client gives this wait to epoll, which overflows past 24 days.
+SECONDS_IN_A_DAY = 86_400
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > SECONDS_IN_A_DAY:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(SECONDS_IN_A_DAY)
+
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail, not skip, without a GPU")
